@@ -1,0 +1,26 @@
+"""Entailment as Few-Shot Learner: a fairseq plugin, a command and scikit-learn estimators."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from efl_fairseq.errors import UserError
+
+if TYPE_CHECKING:
+    from efl_fairseq.estimator import EntailmentClassifier, EntailmentRegressor
+    from efl_fairseq.models.efl_roberta import EflRobertaModel
+
+__version__ = "0.1.0"
+__all__ = ["EflRobertaModel", "EntailmentClassifier", "EntailmentRegressor", "UserError"]
+
+# Imported on first use, so that `efl --help` and `efl check` never load torch.
+_LAZY = {
+    "EflRobertaModel": "efl_fairseq.models.efl_roberta",
+    "EntailmentClassifier": "efl_fairseq.estimator",
+    "EntailmentRegressor": "efl_fairseq.estimator",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -1,0 +1,1 @@
+"""The `efl` command: one small file a command, argument handling only."""

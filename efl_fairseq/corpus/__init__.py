@@ -1,0 +1,1 @@
+"""Examples, task specs, readers, sampling and augmentation. Plain Python: no torch."""

@@ -1,0 +1,19 @@
+"""One row of a data set."""
+
+from dataclasses import dataclass
+
+# A class name, the names of a multi-label row, or a regression target.
+Label = str | tuple[str, ...] | float
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """In a pair, `text` is the premise and `second` the hypothesis.
+
+    `row` is where it came from, counted from 1, for messages and for the record of a draw.
+    """
+
+    text: str
+    label: Label | None = None
+    second: str | None = None
+    row: int = 0
