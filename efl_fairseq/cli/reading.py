@@ -1,0 +1,52 @@
+"""The flags that say how to read a file, shared by every command that reads one."""
+
+import argparse
+
+from efl_fairseq.corpus.readers.options import INPUT_FORMATS, ReadOptions
+
+# Hard to type in a shell.
+_SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "\\n": "\n"}
+
+
+def _mark(text: str) -> str:
+    return _SPELLED.get(text.lower(), text)
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser, labelled: bool) -> None:
+    group = parser.add_argument_group(
+        "reading the file",
+        "Each is worked out from the file when left out. "
+        "A COLUMN is a header name in any letter case, or a number from 1.",
+    )
+    add = group.add_argument
+    add("--text-column", action="append", metavar="COLUMN", help="repeat it to join several")
+    add("--pair-column", metavar="COLUMN", help="the second text of a pair: the hypothesis")
+    if labelled:
+        add(
+            "--label-column",
+            action="append",
+            metavar="COLUMN",
+            help="repeat it where each label has a column of 0 and 1",
+        )
+        add("--kind", choices=("auto", "classification", "multilabel", "regression"))
+        add("--label-separator", type=_mark, metavar="TEXT", help="between labels in one cell")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the columns have names")
+    add("--separator", type=_mark, metavar="CHAR", help="between cells: a character, tab or space")
+    add("--encoding", metavar="NAME", help="such as utf-8, cp1252 or shift_jis")
+    add("--sheet", metavar="SHEET", help="of a workbook, by name or by number from 1")
+    add("--input-format", choices=INPUT_FORMATS)
+
+
+def read_options(args: argparse.Namespace) -> ReadOptions:
+    return ReadOptions(
+        text_columns=tuple(args.text_column or ()),
+        pair_column=args.pair_column,
+        label_columns=tuple(getattr(args, "label_column", None) or ()),
+        kind=getattr(args, "kind", None) or "auto",
+        header=args.header,
+        separator=args.separator,
+        encoding=args.encoding,
+        sheet=args.sheet,
+        input_format=args.input_format,
+        label_separator=getattr(args, "label_separator", None),
+    )

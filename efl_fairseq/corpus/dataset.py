@@ -1,0 +1,181 @@
+"""Labelled rows made ready for use, with what a user should know about them."""
+
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from efl_fairseq.corpus.cells import counted, name_rows
+from efl_fairseq.corpus.examples import Example, Label
+from efl_fairseq.corpus.limits import MAX_LABELS, MAX_TEXT_CHARACTERS
+from efl_fairseq.corpus.spec import Kind
+from efl_fairseq.errors import UserError, listed
+
+_WHOLE_WITH_POINT = re.compile(r"([+-]?[0-9]+)(\.0+|,00?)")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`labels` counts the rows of each label, in natural order: 2 comes before 10.
+
+    `unlabelled` and `blank` count the rows set aside for having no label and no text.
+    `text_columns` and `pair_column` are header names, and empty if the file has no header.
+    `roles` is for display: the columns that were the "text", "pair" and "label", and "unused".
+    """
+
+    examples: list[Example]
+    kind: Kind
+    pair: bool = False
+    labels: dict[str, int] = field(default_factory=dict)
+    unlabelled: int = 0
+    text_columns: tuple[str, ...] = ()
+    pair_column: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    blank: int = 0
+    roles: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+def _tidy(label: str) -> str:
+    label = " ".join(unicodedata.normalize("NFC", label).split())
+    whole = _WHOLE_WITH_POINT.fullmatch(label)
+    return whole[1] if whole else label
+
+
+def label_key(label: str) -> str:
+    """The same for labels that differ only in letter case or spaces, or as `1` and `1.0`."""
+    return _tidy(unicodedata.normalize("NFKC", label).replace("\u200b", "")).casefold()
+
+
+def natural_order(label: str) -> tuple[object, ...]:
+    key = label_key(label)
+    if re.fullmatch(r"[+-]?[0-9]+(\.[0-9]+)?", key):
+        return 0, float(key), label
+    return 1, re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), key), label
+
+
+def check_length(text: str, row: int) -> None:
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise UserError(
+            f"Row {row} has a text of {len(text):,} characters, and the limit is "
+            f"{MAX_TEXT_CHARACTERS:,}. Shorten or split it."
+        )
+
+
+def assemble(
+    examples: Iterable[Example], kind: Kind, *, known_labels: Sequence[str] = ()
+) -> Dataset:
+    """Merges spellings of a label, onto `known_labels` where it can, and sets empty rows aside.
+
+    Only labels that have rows are counted. An empty multi-label tuple says that none applies.
+    """
+    kept, unlabelled, blank = [], [], []
+    for example in examples:
+        if not all(_has_text(text, example.row) for text in _texts(example)):
+            blank.append(example.row)
+        elif _is_missing(example.label):
+            unlabelled.append(example.row)
+        else:
+            kept.append(example)
+    if not kept:
+        raise UserError("No row has both a text and a label. Label some rows.")
+    warnings = [
+        f"Set aside {counted(len(rows), 'row')} with no {what} ({name_rows(rows)})."
+        for what, rows in (("label", unlabelled), ("text", blank))
+        if rows
+    ]
+    labels: dict[str, int] = {}
+    if kind != "regression":
+        kept = _merge_spellings(kept, kind, known_labels, warnings)
+        counts = Counter(name for example in kept for name in _names(example.label))
+        labels = {label: counts[label] for label in sorted(counts, key=natural_order)}
+        warnings += [] if known_labels else _thin_classes(labels, kind)
+    warnings += _repeats(kept)
+    pair = any(example.second is not None for example in kept)
+    return Dataset(kept, kind, pair, labels, len(unlabelled), warnings=warnings, blank=len(blank))
+
+
+def _texts(example: Example) -> tuple[str, ...]:
+    return (example.text,) if example.second is None else (example.text, example.second)
+
+
+def _has_text(text: object, row: int) -> bool:
+    if not isinstance(text, str):
+        raise UserError(f"Row {row} has {text!r} in place of a text. Mend or remove it.")
+    check_length(text, row)
+    return bool(text.strip())
+
+
+def _is_missing(label: Label | None) -> bool:
+    if isinstance(label, float):
+        return math.isnan(label)
+    return label is None or (isinstance(label, str) and not label_key(label))
+
+
+def _names(label: Label | None) -> tuple[str, ...]:
+    return label if isinstance(label, tuple) else (str(label),)
+
+
+def _merge_spellings(
+    examples: list[Example], kind: Kind, known_labels: Sequence[str], warnings: list[str]
+) -> list[Example]:
+    written = Counter(name for example in examples for name in _names(example.label))
+    groups: dict[str, list[str]] = defaultdict(list)
+    # The commonest spelling comes first, and the order of the rows has no say.
+    for name in sorted(written, key=lambda name: (-written[name], name.swapcase())):
+        groups[label_key(name)].append(name)
+    if len(groups) > MAX_LABELS:
+        raise UserError(
+            f"There are {len(groups):,} different labels, and the limit is {MAX_LABELS:,}. "
+            "Check that --label-column names the right column."
+        )
+    known = {label_key(label): label for label in known_labels}
+    spelling = {}
+    for key, names in sorted(groups.items()):
+        chosen = known.get(key, _tidy(names[0]))
+        spelling.update(dict.fromkeys(names, chosen))
+        if len(names) > 1:
+            warnings.append(f"The labels {listed(names)} are read as one: {chosen!r}.")
+    # A model may have been given labels that fold together. Each still stands for itself.
+    spelling.update({label: label for label in known_labels})
+
+    def respelled(label: Label | None) -> Label:
+        if kind == "classification":
+            return spelling[str(label)]
+        return tuple(sorted({spelling[name] for name in _names(label)} - {""}, key=natural_order))
+
+    return [replace(example, label=respelled(example.label)) for example in examples]
+
+
+def _thin_classes(labels: dict[str, int], kind: Kind) -> list[str]:
+    warnings = []
+    if len(labels) == 1 and kind == "classification":
+        warnings.append(
+            f"There is only one class, {listed(labels)}. Add rows or a description for another."
+        )
+    if single := [label for label, count in labels.items() if count == 1]:
+        warnings.append(
+            f"Only one example has the label {listed(single)}. Add more, if it is meant."
+        )
+    return warnings
+
+
+def _repeats(examples: list[Example]) -> list[str]:
+    first_rows: dict[tuple[str, ...], dict[Label | None, int]] = defaultdict(dict)
+    repeated = []
+    for example in examples:
+        rows = first_rows[_texts(example)]
+        if example.label in rows:
+            repeated.append(example.row)
+        rows.setdefault(example.label, example.row)
+    warnings = []
+    if repeated:
+        warnings.append(f"An earlier row is repeated in {name_rows(repeated)}. Repeats are kept.")
+    if torn := [rows for rows in first_rows.values() if len(rows) > 1]:
+        warnings.append(
+            f"The same text has different labels in {name_rows(list(torn[0].values()))} "
+            f"({listed(torn[0], 3)})"
+            + (f"; {counted(len(torn), 'text')} in all." if len(torn) > 1 else ".")
+        )
+    return warnings

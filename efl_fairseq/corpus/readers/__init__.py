@@ -1,0 +1,12 @@
+"""Reads files as people really save them.
+
+`sources` opens any format as a `Table`, `columns` finds the texts and labels in it, and `labels`
+reads the label cells. What is guessed or left out is reported; what is truly ambiguous is refused.
+"""
+
+from efl_fairseq.corpus.readers.descriptions import read_descriptions
+from efl_fairseq.corpus.readers.labelled import read_labelled
+from efl_fairseq.corpus.readers.options import ReadOptions
+from efl_fairseq.corpus.readers.records import Record, Rows, open_rows
+
+__all__ = ["ReadOptions", "Record", "Rows", "open_rows", "read_descriptions", "read_labelled"]
