@@ -1,0 +1,194 @@
+"""The file formats in which benchmarks are published, read into raw records."""
+
+import csv
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from efl_fairseq.errors import UserError
+
+# A name in the header, a key of a JSON line, or a position from 0 (-1 is the last).
+Column = str | int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One published form of a benchmark: a `[[layouts]]` table of its entry.
+
+    `train`, `evaluation` and `unsplit` each list the names that a file may have. In a name,
+    `{label}` stands for each key of `values`, and `{language}` for whatever is found there.
+    """
+
+    format: str
+    train: Sequence[str] = ()
+    evaluation: Sequence[str] = ()
+    # A corpus with no published split, and the rows of each class that are held out of it.
+    unsplit: Sequence[str] = ()
+    held_out: int = 0
+    equal_classes: bool = False
+    header: bool = False
+    # Tried on a line that is not UTF-8, so that translations can be UTF-8 all the same.
+    encoding: str = "utf-8"
+    title: Column | None = None
+    text: Column = 0
+    second: Column | None = None
+    # The first of these that the row has.
+    label: Sequence[Column] = ()
+    language: Column | None = None
+    # From the labels in the file to the benchmark's, where they differ; and those left out.
+    values: Mapping[str, str] = field(default_factory=dict)
+    dropped: Sequence[str] = ()
+    # From a language's name in a path to its code.
+    languages: Mapping[str, str] = field(default_factory=dict)
+
+
+class Record(NamedTuple):
+    """A row as it is published. `line` is for messages."""
+
+    path: Path
+    line: int
+    label: str
+    text: str
+    second: str | None = None
+    title: str | None = None
+    language: str | None = None
+
+
+def malformed(path: Path, line: int, problem: str) -> UserError:
+    return UserError(f"{path}, line {line}, {problem}. Mend it, or download the file again.")
+
+
+def paths(layout: Layout, folder: Path, name: str) -> dict[str, Path]:
+    """The path of each class where classes are kept apart; otherwise one path, under ""."""
+    labels = layout.values if "{label}" in name else ("",)
+    return {label: folder / name.replace("{label}", label) for label in labels}
+
+
+def read(layout: Layout, folder: Path, name: str) -> Iterator[Record]:
+    for label, path in paths(layout, folder, name).items():
+        try:
+            for record in _READERS[layout.format](layout, path):
+                yield record._replace(label=label) if label else record
+        except OSError as error:
+            raise UserError(
+                f"{error.filename or path} cannot be read: {error.strerror}. "
+                "Check the path, or download the benchmark again."
+            ) from error
+
+
+def _lines(layout: Layout, path: Path) -> Iterator[str]:
+    # Only a line feed ends a line: these files hold other breaks, such as U+0085, inside texts.
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                yield line.decode("utf-8-sig")
+            except UnicodeDecodeError:
+                try:
+                    yield line.decode(layout.encoding)
+                except UnicodeDecodeError:
+                    raise malformed(path, number, "is not UTF-8 text") from None
+
+
+def _record(layout: Layout, path: Path, line: int, cells: Mapping[Column, object]) -> Record:
+    def cell(column: Column) -> str:
+        value = cells.get(column)
+        if not isinstance(value, str | int | float):
+            raise malformed(path, line, f"has no column {column!r}")
+        return value if isinstance(value, str) else json.dumps(value)
+
+    label = next((column for column in layout.label if column in cells), layout.label[0])
+    optional = (layout.second, layout.title, layout.language)
+    extras = (None if column is None else cell(column) for column in optional)
+    return Record(path, line, cell(label).strip(), cell(layout.text), *extras)
+
+
+def _table(layout: Layout, path: Path, rows: Iterator[tuple[int, list[str]]]) -> Iterator[Record]:
+    header: list[str] = []
+    width = 0
+    for line, row in rows:
+        if not "".join(row).strip():
+            continue
+        width = width or len(row)
+        if layout.header and not header:
+            header = row
+            if layout.text not in header:
+                raise malformed(path, line, f"is not a header with the column {layout.text!r}")
+            continue
+        # Where the label is "whatever comes last", the published rows do differ in width.
+        if len(row) != width and -1 not in layout.label:
+            raise malformed(path, line, f"has {len(row)} columns where the first has {width}")
+        cells: dict[Column, object] = {-1: row[-1]}
+        cells.update(enumerate(row))
+        cells.update(zip(header, row, strict=False))
+        yield _record(layout, path, line, cells)
+
+
+def _tsv(layout: Layout, path: Path) -> Iterator[Record]:
+    """GLUE has no quoting: a quotation mark is an ordinary character."""
+    rows = (line.rstrip("\r\n").split("\t") for line in _lines(layout, path))
+    return _table(layout, path, enumerate(rows, 1))
+
+
+def _csv(layout: Layout, path: Path) -> Iterator[Record]:
+    reader = csv.reader(_lines(layout, path), strict=True)
+    try:
+        yield from _table(layout, path, ((reader.line_num, row) for row in reader))
+    except csv.Error as error:
+        raise malformed(path, reader.line_num, f"is not CSV ({error})") from error
+
+
+def _jsonl(layout: Layout, path: Path) -> Iterator[Record]:
+    for number, line in enumerate(_lines(layout, path), 1):
+        if line.strip():
+            try:
+                cells = json.loads(line)
+            except (ValueError, RecursionError):
+                cells = None
+            if not isinstance(cells, dict):
+                raise malformed(path, number, "is not a JSON object")
+            yield _record(layout, path, number, cells)
+
+
+def _text_lines(layout: Layout, path: Path) -> Iterator[Record]:
+    """A blank line is a row too: the published sizes count them."""
+    return (Record(path, number, "", line) for number, line in enumerate(_lines(layout, path), 1))
+
+
+def _text_files(layout: Layout, path: Path) -> Iterator[Record]:
+    for file in sorted(path.iterdir()):
+        if file.suffix == ".txt" and not file.name.startswith("."):
+            yield Record(file, 1, "", "".join(_lines(layout, file)))
+
+
+def _prefixed(layout: Layout, path: Path) -> Iterator[Record]:
+    """TREC's `COARSE:fine question`."""
+    for record in _text_lines(layout, path):
+        if record.text.strip():
+            label, _, text = record.text.partition(" ")
+            yield record._replace(label=label.partition(":")[0], text=text)
+
+
+def _parallel(layout: Layout, path: Path) -> Iterator[Record]:
+    """TweetEval's `*_text.txt`, with `*_labels.txt` beside it."""
+    labels_path = path.with_name(path.name.removesuffix("text.txt") + "labels.txt")
+    texts, labels = list(_lines(layout, path)), list(_lines(layout, labels_path))
+    if len(texts) != len(labels):
+        raise UserError(
+            f"{path} has {len(texts)} lines and {labels_path} has {len(labels)}. "
+            "Each text needs its label on the same line."
+        )
+    for number, (label, text) in enumerate(zip(labels, texts, strict=True), 1):
+        yield Record(labels_path, number, label.strip(), text)
+
+
+_READERS: dict[str, Callable[[Layout, Path], Iterator[Record]]] = {
+    "tsv": _tsv,
+    "csv": _csv,
+    "jsonl": _jsonl,
+    "lines": _text_lines,
+    "files": _text_files,
+    "prefixed": _prefixed,
+    "parallel": _parallel,
+}
