@@ -1,0 +1,118 @@
+"""From a user's labels and descriptions, whole or partial, to a task spec."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from efl_fairseq.corpus.dataset import Dataset, label_key
+from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.errors import UserError, listed
+
+logger = logging.getLogger(__name__)
+
+TEMPLATE = "This example is {}."
+HIGH = "high"
+
+_NO = r"0|-1|n|no|false|negative|different|unrelated|contradict\w*|(not?|non)\b.*"
+_MAYBE = r"neutral|maybe|unknown"
+_YES = (
+    r"1|y|yes|true|positive|same|similar|equivalent|related|(duplicate|paraphrase|match|entail)\w*"
+)
+
+
+def _words(label: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_+", " ", label)
+    return " ".join(word if word.isupper() else word.lower() for word in spaced.split()) or label
+
+
+def says_nothing(label: str) -> bool:
+    pattern = r"(label|class|category|cat|type)? ?([-+\d.]+|[a-z])|true|false|yes|no"
+    return re.fullmatch(pattern, _words(label).lower()) is not None
+
+
+def from_name(label: str, template: str = TEMPLATE) -> str:
+    if "{}" not in template:
+        raise UserError(f"The template has no {{}} for the label. Write it like {TEMPLATE!r}.")
+    return template.replace("{}", _words(label))
+
+
+def _inference_order(labels: Sequence[str]) -> tuple[str, ...] | None:
+    """A pair task's labels from "no" to "yes", if their names say which is which."""
+
+    def rank(label: str) -> float:
+        name = _words(label).lower()
+        return next((r for r, p in enumerate((_NO, _MAYBE, _YES)) if re.fullmatch(p, name)), 0.5)
+
+    ranks = sorted(map(rank, labels))
+    clear = ranks in ([0, 2], [0, 0.5], [0.5, 2], [0, 1, 2])
+    return tuple(sorted(labels, key=rank)) if clear else None
+
+
+def _matched(given: Mapping[str, str], labels: Sequence[str]) -> dict[str, str]:
+    """`given`, with each label spelt as in `labels` where it is there."""
+    spelling = {label_key(label): label for label in labels}
+    return {spelling.setdefault(label_key(label), label): text for label, text in given.items()}
+
+
+def redescribe(spec: TaskSpec, given: Mapping[str, str]) -> TaskSpec:
+    """Replaces descriptions, and adds the labels that are new."""
+    if spec.kind == "regression":
+        if list(given) != [HIGH]:
+            raise UserError(
+                f"Regression takes one description, of the high end: --describe {HIGH}=TEXT."
+            )
+        return replace(spec, descriptions=(given[HIGH],))
+    merged = dict(zip(spec.labels, spec.descriptions, strict=True)) | _matched(given, spec.labels)
+    return replace(spec, labels=tuple(merged), descriptions=tuple(merged.values()), prompt=None)
+
+
+def make_spec(
+    data: Dataset,
+    given: Mapping[str, str],
+    *,
+    template: str | None = None,
+    earlier: TaskSpec | None = None,
+    lone_description: bool = False,
+) -> TaskSpec:
+    """`earlier` is the task of the model that training continues; its labels are kept.
+
+    With `lone_description`, the last label described goes last, where the paper's recipe reads it.
+    """
+    if data.kind == "regression":
+        return _regression_spec(data, given, earlier)
+    labels = list(dict.fromkeys([*(earlier.labels if earlier else ()), *data.labels]))
+    if data.pair and data.kind == "classification" and not given and template is None:
+        if earlier and earlier.is_inference and len(labels) == len(earlier.labels):
+            return earlier
+        if not (earlier and earlier.descriptions) and (order := _inference_order(labels)):
+            return TaskSpec("classification", order, pair=True)
+
+    given = _matched(given, labels)
+    if unseen := [label for label in given if label not in labels]:
+        logger.warning("Described, but with no rows: %s. Check the spelling.", listed(unseen))
+        labels += unseen
+    if lone_description and given and len(labels) == 2:
+        labels.sort(key=list(given)[-1].__eq__)
+    known = dict(zip(earlier.labels, earlier.descriptions, strict=False)) if earlier else {}
+    known |= given
+    if mute := [label for label in labels if label not in known and says_nothing(label)]:
+        logger.warning(
+            "The labels %s say nothing of their classes. Descriptions help: "
+            '--describe "%s=A sentence that is true of such a text."',
+            listed(mute),
+            mute[-1],
+        )
+    texts = [known[x] if x in known else from_name(x, template or TEMPLATE) for x in labels]
+    return TaskSpec(data.kind, tuple(labels), tuple(texts), data.pair)
+
+
+def _regression_spec(data: Dataset, given: Mapping[str, str], earlier: TaskSpec | None) -> TaskSpec:
+    values = [e.label for e in data.examples if isinstance(e.label, float | int)]
+    values += earlier.value_range or () if earlier else ()
+    default = () if data.pair else ("This example scores high.",)
+    descriptions = earlier.descriptions if earlier else default
+    spec = TaskSpec("regression", (), descriptions, data.pair, (min(values), max(values)))
+    if not (given or earlier or data.pair):
+        logger.warning('A description helps: --describe "%s=What is true of a high score."', HIGH)
+    return redescribe(spec, given) if given else spec

@@ -1,0 +1,64 @@
+"""Whole-set metrics from tallies that can be summed over batches and processes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from efl_fairseq.corpus.examples import Label
+from efl_fairseq.corpus.spec import Kind
+
+
+def indicators(labels: Sequence[Label | None], names: Sequence[str]) -> np.ndarray:
+    """[rows, names], true where the row has that label."""
+    column = {name: index for index, name in enumerate(names)}
+    marks = np.zeros((len(labels), len(names)), dtype=bool)
+    for row, label in enumerate(labels):
+        for name in label if isinstance(label, tuple) else (str(label),):
+            marks[row, column[name]] = True
+    return marks
+
+
+def tally(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """For each label its true, predicted and correct rows; then the exact rows, and all rows."""
+    exact = (truth == predicted).all(1).sum()
+    per_label = [truth.sum(0), predicted.sum(0), (truth & predicted).sum(0)]
+    return np.concatenate([*per_label, [exact, len(truth)]]).astype(np.float64)
+
+
+def _ratio(top: float, bottom: float) -> float:
+    # An undefined score counts as 0, as in scikit-learn. fairseq would keep a NaN as the best.
+    return float(top / bottom) if bottom else 0.0
+
+
+def label_metrics(counts: np.ndarray, kind: Kind) -> dict[str, float]:
+    """`f1` is the last of two classes' or, in a multi-label task, the micro average."""
+    true, predicted, correct = counts[:-2].reshape(3, -1)
+    exact, rows = counts[-2:]
+    f1 = [_ratio(2 * c, t + p) for t, p, c in zip(true, predicted, correct, strict=True)]
+    present = [score for score, seen in zip(f1, true + predicted, strict=True) if seen]
+    found = {"accuracy": _ratio(exact, rows), "macro_f1": _ratio(sum(present), len(present))}
+    if kind == "multilabel":
+        return found | {"f1": _ratio(2 * correct.sum(), true.sum() + predicted.sum())}
+    if len(f1) == 2:
+        found["f1"] = f1[-1]
+    spread = (rows**2 - predicted @ predicted) * (rows**2 - true @ true)
+    return found | {"matthews": _ratio(exact * rows - true @ predicted, np.sqrt(spread))}
+
+
+def regression_metrics(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    from scipy import stats  # Slow to import, and only regression needs it.
+
+    varies = len(truth) > 1 and np.ptp(truth) > 0 and np.ptp(predicted) > 0
+    return {
+        "pearson": float(stats.pearsonr(truth, predicted).statistic) if varies else 0.0,
+        "spearman": float(stats.spearmanr(truth, predicted).statistic) if varies else 0.0,
+        "mse": _ratio(np.square(truth - predicted).sum(), len(truth)),
+    }
+
+
+def measure(
+    truth: Sequence[Label | None], predicted: Sequence[Label], kind: Kind, names: Sequence[str]
+) -> dict[str, float]:
+    if kind == "regression":
+        return regression_metrics(np.array(truth, dtype=float), np.array(predicted, dtype=float))
+    return label_metrics(tally(indicators(truth, names), indicators(predicted, names)), kind)

@@ -1,0 +1,3 @@
+"""The criterions that the plugin registers with fairseq."""
+
+import efl_fairseq.compat  # noqa: F401

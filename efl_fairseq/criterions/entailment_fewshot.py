@@ -1,0 +1,113 @@
+"""The loss for every kind of task, and metrics over the whole validation set."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.dataclass import FairseqDataclass
+from fairseq.logging import metrics
+from torch import Tensor
+from torch.nn import functional
+
+from efl_fairseq.corpus.metrics import indicators, label_metrics, regression_metrics, tally
+from efl_fairseq.data.entailment_dataset import Item
+from efl_fairseq.inference.decisions import decide
+from efl_fairseq.inference.formulation import log_odds
+
+
+@dataclass
+class EntailmentFewshotCriterionConfig(FairseqDataclass):
+    """The kind of loss follows from the data and the task's options."""
+
+
+@register_criterion("entailment_fewshot", dataclass=EntailmentFewshotCriterionConfig)
+class EntailmentFewshotCriterion(FairseqCriterion):
+    def __init__(self, task: Any) -> None:
+        super().__init__(task)
+        self.formulation = task.formulation
+        self.spec = task.formulation.spec
+
+    def forward(
+        self, model: Any, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, dict[str, Any]]:
+        rows = [item for item in sample["items"] if item.entails is None]
+        pairs = [item for item in sample["items"] if item.entails is not None]
+        logits = model([sequence for item in rows + pairs for sequence in item.sequences])
+        row_logits, pair_logits = logits.split([len(logits) - len(pairs), len(pairs)])
+
+        loss, counts = logits.new_zeros(()), {}
+        if pairs:
+            entails = logits.new_tensor([item.entails for item in pairs])
+            loss = loss + _binary_loss(log_odds(pair_logits), entails)
+        if rows:
+            scores = self.formulation.scores(row_logits)  # [rows, labels]
+            loss = loss + self._row_loss(scores, rows)
+            if not model.training:
+                counts = {f"_{self.spec.kind}": self._tally(scores, rows)}
+        size = len(sample["items"])
+        tokens = sum(item.tokens for item in sample["items"])
+        return loss, size, {"loss": loss.detach(), "nsentences": size, "ntokens": tokens, **counts}
+
+    def _row_loss(self, scores: Tensor, rows: Sequence[Item]) -> Tensor:
+        labels: list[Any] = [item.label for item in rows]
+        if self.spec.kind == "regression":
+            # On the unit range: the same steps under Adam, and no overflow in fp16.
+            low, high = self.spec.value_range
+            targets = scores.new_tensor([(label - low) / (high - low) for label in labels])
+            return functional.mse_loss(scores[:, 0].sigmoid(), targets, reduction="sum")
+        targets = torch.from_numpy(indicators(labels, self.spec.labels)).to(scores)
+        if self.spec.kind == "multilabel":
+            return _binary_loss(scores, targets)
+        return functional.cross_entropy(scores, targets, reduction="sum")
+
+    def _tally(self, scores: Tensor, rows: Sequence[Item]) -> Tensor:
+        """Something that adds up over batches and processes to what the metrics need."""
+        predicted = decide(self.formulation.probabilities(scores).cpu().numpy(), self.spec)
+        truth = [item.label for item in rows]
+        if self.spec.kind != "regression":
+            marks = (indicators(labels, self.spec.labels) for labels in (truth, predicted))
+            return torch.from_numpy(tally(*marks))
+        # Spearman needs every row, so each has a column: times seen, target, prediction.
+        table = np.zeros((3, self.task.most_validation_rows))
+        table[:, [item.index for item in rows]] = [[1] * len(rows), truth, predicted]
+        return torch.from_numpy(table)
+
+    @staticmethod
+    def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
+        size = float(sum(log["nsentences"] for log in logging_outputs))
+        loss = float(sum(log["loss"] for log in logging_outputs))
+        metrics.log_scalar("loss", loss / max(size, 1), size, round=4)
+        for key, measure in _MEASURES.items():
+            if logging_outputs and key in logging_outputs[0]:
+                total = sum(log[key] for log in logging_outputs).cpu()
+                metrics.log_scalar_sum(key, total)
+                for name in measure(total.numpy()):
+                    metrics.log_derived(name, partial(_derive, key, name))
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True
+
+
+def _binary_loss(scores: Tensor, targets: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(scores, targets, reduction="sum")
+
+
+def _from_table(table: np.ndarray) -> dict[str, float]:
+    times, truth, predicted = table[:, table[0] > 0]
+    return regression_metrics(truth / times, predicted / times)
+
+
+_MEASURES: dict[str, Callable[[np.ndarray], dict[str, float]]] = {
+    "_classification": partial(label_metrics, kind="classification"),
+    "_multilabel": partial(label_metrics, kind="multilabel"),
+    "_regression": _from_table,
+}
+
+
+def _derive(key: str, name: str, meters: Any) -> float:
+    return _MEASURES[key](meters[key].sum.numpy())[name]

@@ -1,0 +1,103 @@
+"""Rows of a split as the items that the criterion reads."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fairseq.data import FairseqDataset
+
+from efl_fairseq.corpus.examples import Example, Label
+from efl_fairseq.corpus.sampling import strata
+from efl_fairseq.data.binarized import Split
+from efl_fairseq.inference.formulation import DescriptionFormulation, Formulation
+from efl_fairseq.network.packing import TokenSequence
+from efl_fairseq.zoo.tokenizer import Ids
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A row with all its hypotheses and its label or, if `entails` is set, one yes-or-no pair.
+
+    It holds no tensors, so `--fp16` cannot round a regression target.
+    """
+
+    sequences: tuple[TokenSequence, ...]
+    label: Label | None = None
+    entails: bool | None = None
+    index: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(len, self.sequences))
+
+
+class ItemDataset(FairseqDataset):
+    """The model packs its own batches, so a sample is a list of items."""
+
+    def num_tokens(self, index: int) -> int:
+        return int(self[index].tokens)
+
+    def collater(self, samples: list[Item]) -> dict[str, Any]:
+        return {"items": samples} if samples else {}
+
+
+class EntailmentDataset(ItemDataset):
+    def __init__(self, split: Split, formulation: Formulation) -> None:
+        self.split, self.formulation = split, formulation
+
+    def __len__(self) -> int:
+        return len(self.split.examples)
+
+    def __getitem__(self, index: int) -> Item:
+        example = self.split.examples[index]
+        edits = self.formulation.edits_text
+        ids = self.formulation.encode(example) if edits else self.split.ids(index)
+        return self.item(ids, example, index)
+
+    def item(self, ids: tuple[Ids, Ids], example: Example, index: int) -> Item:
+        return Item(self.formulation.sequences(*ids), example.label, index=index)
+
+
+class SampledPairsDataset(EntailmentDataset):
+    """The paper's training set for more than two classes.
+
+    Each class's description is paired with its own texts, and with as many from other classes.
+    """
+
+    formulation: DescriptionFormulation
+
+    def __init__(self, split: Split, formulation: DescriptionFormulation, seed: int) -> None:
+        super().__init__(split, formulation)
+        self.negatives = list(_negatives(split.examples, formulation, random.Random(seed)))
+
+    def __len__(self) -> int:
+        return super().__len__() + len(self.negatives)
+
+    def __getitem__(self, index: int) -> Item:
+        if index < super().__len__():
+            return super().__getitem__(index)
+        row, label = self.negatives[index - super().__len__()]
+        return Item((self.formulation.described(*self.split.ids(row), label),), entails=False)
+
+    def item(self, ids: tuple[Ids, Ids], example: Example, index: int) -> Item:
+        label = self.formulation.spec.labels.index(example.label)
+        return Item((self.formulation.described(*ids, label),), entails=True)
+
+
+def _negatives(
+    examples: Sequence[Example], formulation: Formulation, rng: random.Random
+) -> list[tuple[int, int]]:
+    found = []
+    for label, (name, rows) in enumerate(strata(examples, formulation.spec).items()):
+        others = [index for index, example in enumerate(examples) if example.label != name]
+        found += [(row, label) for row in rng.sample(others, min(len(rows), len(others)))]
+    return found
+
+
+def training_dataset(split: Split, formulation: Formulation, seed: int) -> EntailmentDataset:
+    spec = formulation.spec
+    many_classes = spec.kind == "classification" and spec.outputs > 2
+    if isinstance(formulation, DescriptionFormulation) and many_classes and not formulation.compete:
+        return SampledPairsDataset(split, formulation, seed)
+    return EntailmentDataset(split, formulation)

@@ -1,0 +1,1 @@
+"""From texts to scores to labels. No fairseq import, so prediction starts quickly."""

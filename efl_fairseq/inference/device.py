@@ -1,0 +1,42 @@
+"""Which device and which precision."""
+
+import os
+
+import torch
+
+from efl_fairseq.errors import UserError
+
+DTYPES = {
+    "fp32": torch.float32,
+    "fp16": torch.float16,
+    "bf16": torch.bfloat16,
+    "int8": torch.float32,
+}
+
+
+def pick_device(name: str = "auto", precision: str = "auto") -> tuple[torch.device, str]:
+    """By default a GPU in fp16 if there is one (under torchrun, the process's own), else the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() and precision != "int8" else "cpu"
+    if name == "cuda":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+    kind, _, index = name.partition(":")
+    if name != "cpu" and not (kind == "cuda" and index.isdigit()):
+        raise UserError(f"{name!r} is not a device. Choose auto, cpu, cuda or cuda:N.")
+    if kind == "cuda" and int(index) >= torch.cuda.device_count():
+        raise UserError(f"There is no GPU {name} here. Use the device cpu.")
+    if precision == "auto":
+        precision = "fp16" if kind == "cuda" else "fp32"
+    if precision not in DTYPES:
+        raise UserError(f"{precision!r} is not a precision. Choose auto, {', '.join(DTYPES)}.")
+    if (precision, kind) == ("fp16", "cpu"):
+        raise UserError("fp16 needs a CUDA GPU. On a CPU, use fp32 or int8.")
+    if (precision, kind) == ("int8", "cuda"):
+        raise UserError("int8 is for CPUs. On a GPU, use fp16.")
+    return torch.device(name), precision
+
+
+def describe_hardware() -> str:
+    if torch.cuda.is_available():
+        return str(torch.cuda.get_device_name())
+    return f"{torch.get_num_threads()} CPU threads, {torch.backends.cpu.get_cpu_capability()}"

@@ -1,0 +1,198 @@
+"""How a task's rows become token sequences, and the head's logits become label scores."""
+
+import re
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from efl_fairseq.corpus.examples import Example
+from efl_fairseq.corpus.limits import MAX_DESCRIPTION_TOKENS
+from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.errors import UserError
+from efl_fairseq.network.packing import TokenSequence, within_budget
+from efl_fairseq.zoo.manifest import Scoring
+from efl_fairseq.zoo.tokenizer import Ids, Tokenizer
+
+# Attention is quadratic in a sequence's length, so a larger label set takes several sequences.
+LABEL_TOKENS_PER_SEQUENCE = 384
+
+
+def log_odds(logits: Tensor) -> Tensor:
+    """Of the last class against the others together."""
+    return logits[..., -1] - logits[..., :-1].logsumexp(-1)
+
+
+def _share(first: Ids, second: Ids, room: int) -> tuple[Ids, Ids]:
+    """Shortens two texts to `room` tokens. The second gives way only beyond half of it."""
+    second = second[: max(room // 2, room - len(first))]
+    return first[: room - len(second)], second
+
+
+class Formulation:
+    """The plain case, for a classifier head. `formulate` picks this or a subclass."""
+
+    # Whether `encode` gives other ids than those in binarized data.
+    edits_text = False
+
+    def __init__(self, spec: TaskSpec, scoring: Scoring, tokenizer: Tokenizer, limit: int) -> None:
+        self.spec, self.scoring, self.tokenizer, self.limit = spec, scoring, tokenizer, limit
+        self.bos, self.eos = tokenizer.bos, tokenizer.eos
+        # The tokens left for a row's texts.
+        self.room = limit - 4
+
+    def encode(self, example: Example) -> tuple[Ids, Ids]:
+        first, second = self.tokenizer.encode([example.text, example.second or ""])
+        return first, second
+
+    def fit(self, first: Ids, second: Ids) -> tuple[Ids, Ids]:
+        return _share(first[: self.scoring.max_text_tokens], second, self.room)
+
+    def shortened_note(self, rows: int) -> str:
+        most = min(self.room, self.scoring.max_text_tokens)
+        return f"{rows:,} rows are longer than {most} tokens. The model reads only their start."
+
+    def pair(self, first: Ids, second: Ids) -> TokenSequence:
+        """The ordinary `<s> first </s></s> second </s>`."""
+        first, second = _share(first[: self.scoring.max_text_tokens], second, self.limit - 4)
+        return self._join(first, second)
+
+    def _join(self, first: Ids, second: Ids) -> TokenSequence:
+        return TokenSequence((self.bos, *first, self.eos, self.eos, *second, self.eos))
+
+    def sequences(self, first: Ids, second: Ids) -> tuple[TokenSequence, ...]:
+        """What the network must read to score one row."""
+        if self.spec.pair:
+            return (self.pair(first, second),)
+        return (TokenSequence((self.bos, *self.fit(first, ())[0], self.eos)),)
+
+    def scores(self, logits: Tensor) -> Tensor:
+        """From the logits of several rows' sequences to [rows, labels], or [rows, 1]."""
+        return logits
+
+    def probabilities(self, scores: Tensor) -> Tensor:
+        return scores.softmax(1) if self.spec.kind == "classification" else scores.sigmoid()
+
+
+class InferenceFormulation(Formulation):
+    """The entailment head, on pairs that bring their own hypothesis."""
+
+    def scores(self, logits: Tensor) -> Tensor:
+        if self.spec.outputs == 3:
+            return logits
+        return _against_zero(log_odds(logits)[:, None], self.spec)
+
+
+class DescriptionFormulation(Formulation):
+    """The entailment head, on a text and each label's description.
+
+    `one_pass` sets the layout. What a score means follows `scoring`, as the model was trained.
+    """
+
+    def __init__(
+        self, spec: TaskSpec, scoring: Scoring, tokenizer: Tokenizer, limit: int, *, one_pass: bool
+    ) -> None:
+        super().__init__(spec, scoring, tokenizer, limit)
+        self.descriptions = tokenizer.encode(spec.descriptions)
+        most = min(MAX_DESCRIPTION_TOKENS, limit // 2)
+        for text, ids in zip(spec.descriptions, self.descriptions, strict=True):
+            if len(ids) > most:
+                raise UserError(
+                    f"The description {text[:40]!r}... has {len(ids)} tokens, and the limit is "
+                    f"{most}. Shorten it to a sentence."
+                )
+        self.room = limit - 4 - max(map(len, self.descriptions)) - spec.pair
+        self.one_pass = one_pass
+        self.compete = spec.kind == "classification" and not scoring.separate_passes
+        lone = spec.kind == "classification" and spec.outputs == 2 and not self.compete
+        asked = self.descriptions[-1:] if lone else self.descriptions
+
+        # Sorted, so that the labels' order cannot decide which of them share a sequence.
+        order = sorted(range(len(asked)), key=asked.__getitem__)
+        self._columns = sorted(range(len(asked)), key=order.__getitem__)
+        self._asked = [asked[index] for index in order]
+        self._groups = _even_groups([(self.bos, self.eos, *d, self.eos) for d in self._asked])
+
+    def _premise(self, first: Ids, second: Ids) -> Ids:
+        first, second = self.fit(first, second)
+        return (*first, self.eos, *second) if self.spec.pair else first
+
+    def described(self, first: Ids, second: Ids, label: int) -> TokenSequence:
+        return self._join(self._premise(first, second), self.descriptions[label])
+
+    def sequences(self, first: Ids, second: Ids) -> tuple[TokenSequence, ...]:
+        premise = self._premise(first, second)
+        if self.one_pass:
+            return tuple(TokenSequence((*premise, self.eos), group) for group in self._groups)
+        return tuple(self._join(premise, description) for description in self._asked)
+
+    def scores(self, logits: Tensor) -> Tensor:
+        each = logits[:, -1] if self.compete else log_odds(logits)
+        return _against_zero(each.view(-1, len(self._asked))[:, self._columns], self.spec)
+
+
+class PromptFormulation(Formulation):
+    """The language-model head, on a cloze question."""
+
+    edits_text = True
+
+    def __init__(self, spec: TaskSpec, scoring: Scoring, tokenizer: Tokenizer, limit: int) -> None:
+        super().__init__(spec, scoring, tokenizer, limit)
+        if spec.prompt is None:
+            raise UserError("--head prompt needs data with a prompt, as the benchmarks have.")
+        self.words = tokenizer.encode([f" {word}" for word in spec.prompt.words])
+        # The mask stands for a word and the space before it.
+        template = spec.prompt.template.replace(" {mask}", "{mask}")
+        special = {"{mask}": (tokenizer.mask,), "{sep}": (self.eos, self.eos)}
+        self._parts: list[Ids | str] = [
+            part
+            if part in ("{text}", "{second}")
+            else special.get(part) or tokenizer.encode([part])[0]
+            for part in re.split(r"(\{\w+\})", template.replace(" {second}", "{second}"))
+        ]
+        self.room = limit - 2 - sum(len(part) for part in self._parts if isinstance(part, tuple))
+
+    def encode(self, example: Example) -> tuple[Ids, Ids]:
+        """The template runs a pair together as one sentence, with punctuation of its own."""
+        if example.second is not None:
+            second = f" {example.second[:1].lower()}{example.second[1:]}".rstrip(" .")
+            example = Example(example.text.rstrip(" .?"), second=second)
+        return super().encode(example)
+
+    def sequences(self, first: Ids, second: Ids) -> tuple[TokenSequence, ...]:
+        texts = dict(zip(("{text}", "{second}"), self.fit(first, second), strict=True))
+        parts = (texts[part] if isinstance(part, str) else part for part in self._parts)
+        tokens = (self.bos, *(token for part in parts for token in part), self.eos)
+        return (TokenSequence(tokens, read=tokens.index(self.tokenizer.mask)),)
+
+    def scores(self, logits: Tensor) -> Tensor:
+        return log_odds(logits)[:, None] if self.spec.kind == "regression" else logits
+
+
+def _against_zero(scores: Tensor, spec: TaskSpec) -> Tensor:
+    """Two classes with one score: the first class is the point of comparison."""
+    if scores.shape[1] == spec.outputs:
+        return scores
+    return torch.cat([torch.zeros_like(scores), scores], dim=1)
+
+
+def _even_groups(branches: Sequence[Ids]) -> list[tuple[Ids, ...]]:
+    sizes = [len(branch) for branch in branches]
+    count = -(-sum(sizes) // LABEL_TOKENS_PER_SEQUENCE)
+    budget = sum(sizes) // count + max(sizes)
+    runs = within_budget(range(len(sizes)), sizes, budget)
+    return [tuple(branches[index] for index in run) for run in runs]
+
+
+def formulate(
+    spec: TaskSpec, scoring: Scoring, tokenizer: Tokenizer, limit: int, one_pass: bool | None = None
+) -> Formulation:
+    """`limit` is the encoder's number of positions. The layout defaults to the trained one."""
+    if scoring.head == "classifier":
+        return Formulation(spec, scoring, tokenizer, limit)
+    if scoring.head == "prompt":
+        return PromptFormulation(spec, scoring, tokenizer, limit)
+    if spec.is_inference:
+        return InferenceFormulation(spec, scoring, tokenizer, limit)
+    one_pass = not scoring.separate_passes if one_pass is None else one_pass
+    return DescriptionFormulation(spec, scoring, tokenizer, limit, one_pass=one_pass)

@@ -1,0 +1,115 @@
+"""RoBERTa and XLM-R with a head, as a fairseq model. All sizes come from `--pretrained`."""
+
+import os
+from argparse import Namespace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Optional, Self
+
+import torch
+from fairseq.dataclass import FairseqDataclass
+from fairseq.models import ARCH_CONFIG_REGISTRY, BaseFairseqModel, register_model
+from fairseq.models import register_model_architecture as register_architecture
+from torch import Tensor
+
+from efl_fairseq.compat.options import settle_options
+from efl_fairseq.inference.building import head_outputs
+from efl_fairseq.inference.predictor import Predictor
+from efl_fairseq.network.encoder import EncoderConfig
+from efl_fairseq.network.network import Network
+from efl_fairseq.zoo.names import DEFAULT, NAMED
+
+NAME = "efl_roberta"
+
+
+@dataclass
+class EflRobertaConfig(FairseqDataclass):
+    pretrained: Optional[str] = field(
+        default=None, metadata={"help": "where to start: a zoo name, a Hub name or a model folder"}
+    )
+    new_head: bool = field(
+        default=False,
+        metadata={"help": "start the entailment head from random weights, as a plain model needs"},
+    )
+    freeze_layers: int = field(
+        default=0,
+        metadata={"help": "fix the embeddings and this many layers, and compute their output once"},
+    )
+    dropout: Optional[float] = field(
+        default=None, metadata={"help": "dropout everywhere, in place of the checkpoint's rates"}
+    )
+    tokens_per_pass: int = field(
+        default=0,
+        metadata={
+            "help": "run a batch in parts of this many tokens, to bound memory; "
+            "0 means 1024 on a CPU and 16384 on a GPU"
+        },
+    )
+    compile: bool = field(default=False, metadata={"help": "run the layers through torch.compile"})
+
+
+@register_model(NAME, dataclass=EflRobertaConfig)
+class EflRobertaModel(Network, BaseFairseqModel):
+    @classmethod
+    def build_model(cls, cfg: EflRobertaConfig, task: Any) -> Self:
+        """Takes its weights from the task's starting point or, if it has none, from a checkpoint."""
+        manifest, formulation, start = task.manifest, task.formulation, task.start
+        head, config = formulation.scoring.head, manifest.encoder
+        if cfg.dropout is not None:
+            config = replace(config, dropout=cfg.dropout, attention_dropout=cfg.dropout)
+        classes = formulation.spec.outputs if head == "classifier" else 3
+        is_new = start and (head == "classifier" or (cfg.new_head and head == "entailment"))
+        outputs = classes if is_new else head_outputs(manifest, formulation, str(cfg.pretrained))
+
+        model = cls(config, head, outputs)
+        model.tokens_per_pass = cfg.tokens_per_pass
+        if start:
+            model.adopt(start.weights() | (_new_head(head, config, classes) if is_new else {}))
+            model.freeze(cfg.freeze_layers)
+        if cfg.compile:
+            model.compile_layers()
+        stored = outputs if isinstance(outputs, int) else config.vocabulary
+        task.manifest = replace(manifest, heads={head: stored})
+        return model
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor], *args: Any, **kwargs: Any) -> Any:
+        if self.encoder.embeddings.tokens.weight.is_meta:
+            return self.adopt(state_dict)
+        return torch.nn.Module.load_state_dict(self, state_dict)
+
+    @classmethod
+    def hub_models(cls) -> dict[str, str]:
+        return dict(NAMED)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        model_name_or_path: str | os.PathLike[str] = DEFAULT,
+        *,
+        descriptions: Mapping[str, str] | None = None,
+        device: str = "auto",
+        precision: str = "auto",
+    ) -> Predictor:
+        """The hub interface, for a zoo name, a Hub name or a folder."""
+        return Predictor(
+            model_name_or_path, descriptions=descriptions, device=device, precision=precision
+        )
+
+
+def _new_head(head: str, config: EncoderConfig, classes: int) -> dict[str, Tensor]:
+    weights = {}
+    for layer, rows in (("dense", config.width), ("out", classes)):
+        weights[f"heads.{head}.{layer}.weight"] = 0.02 * torch.randn(rows, config.width)
+        weights[f"heads.{head}.{layer}.bias"] = torch.zeros(rows)
+    return weights
+
+
+def _architecture(pretrained: str | None, args: Namespace) -> None:
+    args.pretrained = getattr(args, "pretrained", None) or pretrained
+    settle_options(args)
+
+
+ARCH_CONFIG_REGISTRY[NAME] = partial(_architecture, None)
+for _name in NAMED:
+    register_architecture(NAME, f"efl_{_name.replace('.', '_')}")(partial(_architecture, _name))

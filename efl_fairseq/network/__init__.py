@@ -1,0 +1,1 @@
+"""The encoder, its heads and their input. Plain torch: no fairseq, no files."""

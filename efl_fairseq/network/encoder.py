@@ -1,0 +1,103 @@
+"""RoBERTa's encoder, on packed tokens."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from efl_fairseq.network.packing import Batch, View
+
+
+@dataclass(frozen=True)
+class EncoderConfig:
+    vocabulary: int
+    width: int
+    layers: int
+    attention_heads: int
+    hidden_width: int
+    position_rows: int = 514
+    first_position: int = 2
+    norm_eps: float = 1e-5
+    dropout: float = 0.1
+    attention_dropout: float = 0.1
+
+    @property
+    def max_positions(self) -> int:
+        return self.position_rows - self.first_position
+
+    @property
+    def layer_flops(self) -> int:
+        """The matrix-product operations of one token in one layer, attention left out."""
+        return 2 * self.width * (4 * self.width + 2 * self.hidden_width)
+
+
+def _table(rows: int, width: int) -> nn.Embedding:
+    # The plain constructor draws random numbers, which is slow even on the meta device.
+    return nn.Embedding.from_pretrained(torch.empty(rows, width), freeze=False)
+
+
+class Embeddings(nn.Module):
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__()
+        self.first_position = config.first_position
+        self.tokens = _table(config.vocabulary, config.width)
+        self.positions = _table(config.position_rows, config.width)
+        self.norm = nn.LayerNorm(config.width, config.norm_eps)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, batch: Batch) -> Tensor:
+        x = self.tokens(batch.tokens) + self.positions(batch.positions + self.first_position)
+        return self.dropout(self.norm(x))
+
+
+class Layer(nn.Module):
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__()
+        width = config.width
+        self.heads = config.attention_heads
+        self.attention_dropout = config.attention_dropout
+        self.query = nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width)
+        self.attended = nn.Linear(width, width)
+        self.attended_norm = nn.LayerNorm(width, config.norm_eps)
+        self.expand = nn.Linear(width, config.hidden_width)
+        self.contract = nn.Linear(config.hidden_width, width)
+        self.norm = nn.LayerNorm(width, config.norm_eps)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, x: Tensor, view: View) -> Tensor:
+        """[N, width] to [rows that ask, width]."""
+        key_value = view.keys.spread(self.key_value(x)).unflatten(2, (2, self.heads, -1))
+        key, value = key_value.permute(2, 0, 3, 1, 4)  # each [B, heads, T, head width]
+        if view.rows is not None:
+            x = x.index_select(0, view.rows)
+        query = view.queries.spread(self.query(x)).unflatten(2, (self.heads, -1)).transpose(1, 2)
+        mixed = functional.scaled_dot_product_attention(
+            query, key, value, view.bias, self.attention_dropout if self.training else 0.0
+        )
+        mixed = view.queries.gather(mixed.transpose(1, 2).flatten(2))
+        x = self.attended_norm(self.dropout(self.attended(mixed)).add_(x))
+        hidden = self.expand(x)
+        hidden = functional.gelu(hidden) if hidden.requires_grad else torch.ops.aten.gelu_(hidden)
+        return self.norm(self.dropout(self.contract(hidden)).add_(x))
+
+
+class Encoder(nn.Module):
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__()
+        self.embeddings = Embeddings(config)
+        self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
+
+    def lower(self, batch: Batch, stop: int) -> Tensor:
+        """Every token's state after `stop` layers: [N, width]."""
+        x = self.embeddings(batch)
+        for index in range(stop):
+            x = self.layers[index](x, batch.everything)
+        return x
+
+    def upper(self, x: Tensor, batch: Batch, start: int) -> Tensor:
+        """The final states of the tokens that are read. The last layer computes no others."""
+        for index in range(start, len(self.layers) - 1):
+            x = self.layers[index](x, batch.everything)
+        return self.layers[-1](x, batch.reads_only)

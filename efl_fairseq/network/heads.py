@@ -1,0 +1,38 @@
+"""What reads the encoder's states."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from efl_fairseq.network.encoder import EncoderConfig
+
+
+class ClassHead(nn.Module):
+    """RoBERTa's sentence head. As an entailment head, its last class is entailment."""
+
+    def __init__(self, config: EncoderConfig, classes: int) -> None:
+        super().__init__()
+        self.dense = nn.Linear(config.width, config.width)
+        self.out = nn.Linear(config.width, classes)
+
+    def forward(self, x: Tensor, embeddings: Tensor) -> Tensor:
+        return self.out(torch.tanh(self.dense(x)))
+
+
+class WordHead(nn.Module):
+    """The language-model head, asked about a few words. A word scores the mean of its pieces."""
+
+    def __init__(self, config: EncoderConfig, words: Sequence[Sequence[int]]) -> None:
+        super().__init__()
+        self.dense = nn.Linear(config.width, config.width)
+        self.norm = nn.LayerNorm(config.width, config.norm_eps)
+        self.bias = nn.Parameter(torch.empty(config.vocabulary))
+        self.pieces = [piece for word in words for piece in word]
+        self.lengths = [len(word) for word in words]
+
+    def forward(self, x: Tensor, embeddings: Tensor) -> Tensor:
+        x = self.norm(functional.gelu(self.dense(x)))
+        logits = functional.linear(x, embeddings[self.pieces], self.bias[self.pieces])
+        return torch.stack([word.mean(1) for word in logits.split(self.lengths, dim=1)], dim=1)

@@ -1,0 +1,117 @@
+"""An encoder with one head: the one forward pass that training and prediction share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from efl_fairseq.errors import UserError
+from efl_fairseq.network.encoder import Encoder, EncoderConfig
+from efl_fairseq.network.heads import ClassHead, WordHead
+from efl_fairseq.network.packing import Batch, TokenSequence, by_length, pack
+
+# Enough rows for matrix products to reach their full rate, and no more.
+TOKENS_PER_PASS = {"cpu": 1024, "cuda": 16384}
+CACHE_BYTES = 1 << 30
+
+
+class Network(nn.Module):
+    """Built on the meta device: it holds no weights until `adopt` hands them over.
+
+    `outputs` is the number of the head's classes or, for the prompt head, each word's token ids.
+    """
+
+    def __init__(
+        self, config: EncoderConfig, head: str, outputs: int | Sequence[Sequence[int]]
+    ) -> None:
+        super().__init__()
+        self.config = config
+        self.tokens_per_pass = 0
+        self.frozen_layers = 0
+        self._cache: dict[TokenSequence, Tensor] = {}
+        self._cache_bytes = 0
+        with torch.device("meta"):
+            self.encoder = Encoder(config)
+            if isinstance(outputs, int):
+                self.heads = nn.ModuleDict({head: ClassHead(config, outputs)})
+            else:
+                self.heads = nn.ModuleDict({head: WordHead(config, outputs)})
+
+    def adopt(self, weights: Mapping[str, Tensor]) -> Self:
+        """Takes the tensors as its own, without a copy. Other heads' tensors are passed over."""
+        own = {}
+        for name, expected in self.state_dict().items():
+            if name not in weights or weights[name].shape != expected.shape:
+                raise UserError(
+                    f"The model's weights lack {name} of shape {list(expected.shape)}. "
+                    "Copy or convert the model again."
+                )
+            own[name] = weights[name].float()
+        nn.Module.load_state_dict(self, own, assign=True)
+        return self
+
+    def freeze(self, layers: int) -> None:
+        """Fixes the embeddings and the lowest layers, and turns their dropout off."""
+        if not 0 <= layers < self.config.layers:
+            raise UserError(
+                f"--freeze-layers is {layers}, and the model has {self.config.layers} layers. "
+                f"Choose from 0 to {self.config.layers - 1}."
+            )
+        self.frozen_layers = layers
+        for module in self._frozen():
+            module.requires_grad_(False)
+        self.train(self.training)
+
+    def _frozen(self) -> list[nn.Module]:
+        if not self.frozen_layers:
+            return []
+        return [self.encoder.embeddings, *list(self.encoder.layers)[: self.frozen_layers]]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self._frozen():
+            module.eval()
+        return self
+
+    def compile_layers(self) -> None:
+        for layer in self.encoder.layers:
+            layer.compile(dynamic=True)
+
+    @property
+    def pass_budget(self) -> int:
+        device = self.encoder.embeddings.tokens.weight.device.type
+        return self.tokens_per_pass or TOKENS_PER_PASS.get(device, TOKENS_PER_PASS["cpu"])
+
+    def forward(self, sequences: Sequence[TokenSequence]) -> Tensor:
+        """The head's float32 logits for each place that is read, in order: [reads, classes]."""
+        (head,) = self.heads.values()
+        found: dict[int, Tensor] = {}
+        for indices in by_length([len(sequence) for sequence in sequences], self.pass_budget):
+            chosen = [sequences[index] for index in indices]
+            batch = self._pack(chosen)
+            if self.training and self.frozen_layers:
+                x = self._remembered(chosen)
+            else:
+                x = self.encoder.lower(batch, self.frozen_layers)
+            x = self.encoder.upper(x, batch, self.frozen_layers)
+            logits = head(x, self.encoder.embeddings.tokens.weight).float()
+            found.update(zip(indices, logits.split([s.outputs for s in chosen]), strict=True))
+        return torch.cat([found[index] for index in range(len(sequences))])
+
+    def _pack(self, sequences: Sequence[TokenSequence]) -> Batch:
+        like = self.encoder.embeddings.tokens.weight
+        return pack(sequences, like.device, like.dtype)
+
+    @torch.no_grad()
+    def _remembered(self, sequences: Sequence[TokenSequence]) -> Tensor:
+        """The frozen layers' output. The key is the whole sequence: a text sees its labels."""
+        new = [sequence for sequence in sequences if sequence not in self._cache]
+        fresh: dict[TokenSequence, Tensor] = {}
+        if new:
+            states = self.encoder.lower(self._pack(new), self.frozen_layers)
+            fresh = dict(zip(new, states.split([len(s) for s in new]), strict=True))
+            if self._cache_bytes + states.nbytes <= CACHE_BYTES:
+                self._cache.update(fresh)
+                self._cache_bytes += states.nbytes
+        return torch.cat([fresh[s] if s in fresh else self._cache[s] for s in sequences])

@@ -1,0 +1,148 @@
+"""Token sequences, and batches of them laid end to end without padding."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class TokenSequence:
+    """An ordinary sequence, or a text that several descriptions share.
+
+    Without branches, `trunk` is the whole sequence, and the head reads the token at `read`.
+
+    With branches, `trunk` is `text </s>` and each branch is `<s> </s> description </s>`. A branch
+    starts at position 0, where the head reads it, and continues from the end of the trunk. So the
+    trunk with any one branch has the tokens and positions of an ordinary pair.
+    """
+
+    trunk: tuple[int, ...]
+    branches: tuple[tuple[int, ...], ...] = ()
+    read: int = 0
+
+    def __len__(self) -> int:
+        return len(self.trunk) + sum(map(len, self.branches))
+
+    @property
+    def outputs(self) -> int:
+        return len(self.branches) or 1
+
+    def layout(self) -> tuple[list[int], list[int], list[int], list[int]]:
+        """Each token's id, position and branch (0 in the trunk), and the places that are read."""
+        tokens, size = list(self.trunk), len(self.trunk)
+        if not self.branches:
+            return tokens, list(range(size)), [0] * size, [self.read]
+        positions, groups, reads = list(range(1, size + 1)), [0] * size, []
+        for group, branch in enumerate(self.branches, 1):
+            reads.append(len(tokens))
+            tokens += branch
+            positions += [0, *range(size + 1, size + len(branch))]
+            groups += [group] * len(branch)
+        return tokens, positions, groups, reads
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Moves rows between the packed form [N, ...] and the [B, T, ...] that attention needs."""
+
+    slots: Tensor  # [B, T] the packed row in each cell
+    filled: Tensor  # [N] the cell of each packed row
+    ragged: bool
+
+    @classmethod
+    def of(cls, lengths: Sequence[int], device: torch.device) -> "Grid":
+        real = np.arange(max(lengths)) < np.array(lengths)[:, None]
+        slots = (real.cumsum() - 1).reshape(real.shape)
+        filled = np.flatnonzero(real)
+        return cls(_on(device, slots), _on(device, filled), ragged=not real.all())
+
+    def spread(self, packed: Tensor) -> Tensor:
+        if self.ragged:
+            packed = packed.index_select(0, self.slots.flatten())
+        return packed.unflatten(0, self.slots.shape)
+
+    def gather(self, spread: Tensor) -> Tensor:
+        flat = spread.flatten(0, 1)
+        return flat.index_select(0, self.filled) if self.ragged else flat
+
+
+@dataclass(frozen=True)
+class View:
+    """Which tokens ask in attention, and what each may see."""
+
+    keys: Grid
+    queries: Grid
+    bias: Tensor  # [B, 1, queries, keys]
+    rows: Tensor | None = None  # the packed rows that ask, if not all do
+
+
+@dataclass(frozen=True)
+class Batch:
+    tokens: Tensor  # [N]
+    positions: Tensor  # [N]
+    everything: View
+    reads_only: View
+
+
+def pack(sequences: Sequence[TokenSequence], device: torch.device, dtype: torch.dtype) -> Batch:
+    layouts = [sequence.layout() for sequence in sequences]
+    lengths = [len(sequence) for sequence in sequences]
+    tokens, positions, groups = (
+        _on(device, np.concatenate([layout[part] for layout in layouts])) for part in range(3)
+    )
+    starts = np.cumsum([0, *lengths[:-1]])
+    reads = _on(device, np.concatenate([s + x[3] for s, x in zip(starts, layouts, strict=True)]))
+    grid = Grid.of(lengths, device)
+    read_grid = Grid.of([sequence.outputs for sequence in sequences], device)
+
+    real = torch.arange(max(lengths), device=device) < _on(device, np.array(lengths))[:, None]
+    shares = -np.log([sequence.outputs for sequence in sequences])
+    share = _on(device, shares).to(dtype)[:, None, None]
+    key = grid.spread(groups)[:, None, :]
+
+    def bias(query_groups: Tensor) -> Tensor:
+        # A branch sees the trunk and itself. The trunk sees everything, and the branches
+        # together weigh as much as one would.
+        query = query_groups[:, :, None]
+        seen = real[:, None, :] & ((key == 0) | (query == 0) | (query == key))
+        weight = share * ((query == 0) & (key > 0))
+        return weight.masked_fill(~seen, -torch.inf)[:, None]
+
+    return Batch(
+        tokens,
+        positions,
+        View(grid, grid, bias(grid.spread(groups))),
+        View(grid, read_grid, bias(read_grid.spread(groups[reads])), reads),
+    )
+
+
+def _on(device: torch.device, array: np.ndarray) -> Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=True)
+
+
+def within_budget(
+    indices: Iterable[int],
+    sizes: Sequence[int] | None,
+    max_tokens: int | None,
+    max_rows: int | None = None,
+) -> Iterator[list[int]]:
+    """Cuts `indices` into runs that fit both limits. A row above the token limit runs alone."""
+    run: list[int] = []
+    tokens = 0
+    for index in indices:
+        size = sizes[index] if sizes else 0
+        if run and (len(run) == max_rows or (max_tokens and tokens + size > max_tokens)):
+            yield run
+            run, tokens = [], 0
+        run.append(index)
+        tokens += size
+    if run:
+        yield run
+
+
+def by_length(sizes: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
+    """Batches of rows of like length."""
+    return within_budget(sorted(range(len(sizes)), key=sizes.__getitem__), sizes, max_tokens)

@@ -1,0 +1,50 @@
+"""Options that cannot work are refused before a model is fetched."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from efl_fairseq.data.binarized import Binarized
+from efl_fairseq.errors import UserError
+from efl_fairseq.zoo.manifest import HEADS
+
+
+def _name(node: Any) -> str | None:
+    return getattr(node, "_name", None)
+
+
+def check_options(cfg: Any, data: Binarized) -> None:
+    """`cfg` is fairseq's whole config. Validation is turned off if the data has none."""
+    common, optimization, checkpoint = cfg.common, cfg.optimization, cfg.checkpoint
+    if not str(_name(cfg.model)).startswith("efl_"):
+        raise UserError(f"This task cannot train --arch {_name(cfg.model)}. Use efl_roberta.")
+    if _name(cfg.criterion) != "entailment_fewshot":
+        raise UserError(
+            f"This task cannot use --criterion {_name(cfg.criterion)}. Use entailment_fewshot."
+        )
+    if checkpoint.finetune_from_model or not cfg.model.pretrained:
+        raise UserError(
+            "Name the model to start from with --pretrained, such as roberta.large.mnli or the "
+            "folder of an earlier run. --finetune-from-model is not used."
+        )
+    restore = checkpoint.restore_file
+    if restore != "checkpoint_last.pt" and not Path(restore).is_file():
+        raise UserError(f"--restore-file {restore} does not exist. Check the path.")
+    if (common.fp16 or common.amp) and (common.cpu or not torch.cuda.is_available()):
+        raise UserError("--fp16 and --amp need a CUDA GPU, and none is in use. Leave them out.")
+    if cfg.task.head not in HEADS:
+        raise UserError(f"--head {cfg.task.head} is not known. Choose {', '.join(HEADS)}.")
+    if cfg.task.max_text_tokens < 1:
+        raise UserError("--max-text-tokens must be 1 or more.")
+    if _name(cfg.optimizer) is None:
+        raise UserError("No optimizer is named. Add --optimizer adam --lr 1e-5.")
+    stops = (optimization.max_epoch, optimization.max_update, optimization.stop_time_hours)
+    if max(*stops, checkpoint.patience) <= 0:
+        raise UserError("Training would never end. Add --max-epoch 10, or --max-update.")
+
+    data.check_split(cfg.dataset.train_subset)
+    if cfg.dataset.valid_subset == "valid" and not data.rows.get("valid"):
+        cfg.dataset.disable_validation = True
+    if cfg.dataset.disable_validation and checkpoint.patience > 0:
+        raise UserError("--patience needs validation rows. Name them with --valid-subset.")

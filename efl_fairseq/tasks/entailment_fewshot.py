@@ -1,0 +1,170 @@
+"""The fairseq task: binarized rows in, a model folder out."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from fairseq.data.iterators import EpochBatchIterator
+from fairseq.dataclass import FairseqDataclass
+from fairseq.tasks import FairseqTask, register_task
+from omegaconf import MISSING
+
+from efl_fairseq.corpus.uca_config import UcaConfig
+from efl_fairseq.data.binarized import Binarized
+from efl_fairseq.data.entailment_dataset import EntailmentDataset, ItemDataset, training_dataset
+from efl_fairseq.data.uca_dataset import UcaDataset
+from efl_fairseq.errors import UserError, plain_exit
+from efl_fairseq.inference.formulation import formulate
+from efl_fairseq.network.packing import by_length, within_budget
+from efl_fairseq.tasks._checks import check_options
+from efl_fairseq.tasks._run import Run
+from efl_fairseq.zoo.folder import ModelFolder
+from efl_fairseq.zoo.manifest import Manifest, Scoring
+from efl_fairseq.zoo.resolve import resolve
+
+
+@dataclass
+class EntailmentFewshotConfig(UcaConfig, FairseqDataclass):
+    data: str = field(default=MISSING, metadata={"help": "a folder of binarized data"})
+    separate_passes: bool = field(
+        default=False,
+        metadata={
+            "help": "the paper's method: a pass for each description, each judged alone, "
+            "in place of one pass with a softmax over the labels"
+        },
+    )
+    head: str = field(
+        default="entailment",
+        metadata={"help": "entailment (EFL), classifier (a new head) or prompt (LM-BFF)"},
+    )
+    max_text_tokens: int = field(
+        default=512, metadata={"help": "shorten a text to this; a description is never shortened"}
+    )
+
+
+@register_task("entailment_fewshot", dataclass=EntailmentFewshotConfig)
+class EntailmentFewshotTask(FairseqTask):
+    def __init__(self, cfg: Any) -> None:
+        super().__init__(cfg)
+        self.data = Binarized(Path(cfg.data))
+        # Both stay None when a checkpoint is only being validated.
+        self.start: ModelFolder | None = None
+        self.run: Run | None = None
+
+    @classmethod
+    @plain_exit()
+    def setup_task(cls, cfg: Any, **kwargs: Any) -> Self:
+        return cls(cfg)
+
+    @plain_exit()
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        spec, tokenizer = self.data.spec, self.data.tokenizer
+        if not from_checkpoint:
+            whole = self.cfg._get_root()
+            check_options(whole, self.data)
+            self.run = Run(whole, self.data)
+            self.start = resolve(cfg.pretrained)
+            scoring = Scoring(self.cfg.head, self.cfg.separate_passes, self.cfg.max_text_tokens)
+            self.manifest: Manifest = replace(self.start.manifest, spec=spec, scoring=scoring)
+            self.vocabulary = self.start.tokenizer().fingerprint()
+        if self.vocabulary != tokenizer.fingerprint():
+            raise UserError(
+                f"{self.data.path} was binarized with another vocabulary than the model's. "
+                "Binarize it again, with this model as --model."
+            )
+        own = self.manifest.spec or spec
+        if (own.kind, own.pair) != (spec.kind, spec.pair) or set(spec.labels) - set(own.labels):
+            raise UserError(f"{self.data.path} has other labels than the model. Use its own task.")
+        limit = self.manifest.encoder.max_positions
+        self.formulation = formulate(own, self.manifest.scoring, tokenizer, limit)
+        model = super().build_model(cfg, from_checkpoint)
+        if self.run:
+            self.run.begin()
+        return model
+
+    @plain_exit()
+    def load_dataset(self, split: str, combine: bool = False, **kwargs: Any) -> None:
+        cfg = self.run.cfg if self.run else None
+        if cfg and split == cfg.dataset.train_subset:
+            dataset = training_dataset(self.data.split(split), self.formulation, cfg.common.seed)
+            augmented = self.cfg.uca and UcaDataset(dataset, self.cfg, cfg.common.seed)
+            self.datasets[split] = augmented or dataset
+        elif not (cfg and cfg.dataset.disable_validation):
+            self.datasets[split] = EntailmentDataset(self.data.split(split), self.formulation)
+
+    @property
+    def most_validation_rows(self) -> int:
+        """fairseq adds up the tallies of all validation splits, so they must be one size."""
+        loaded = (name for name in self.datasets if not self.run or name != self.run.split)
+        return max(self.data.rows[name] for name in loaded)
+
+    def get_batch_iterator(
+        self,
+        dataset: ItemDataset,
+        max_tokens: int | None = None,
+        max_sentences: int | None = None,
+        seed: int = 1,
+        epoch: int = 1,
+        num_shards: int = 1,
+        shard_id: int = 0,
+        skip_remainder_batch: bool = False,
+        **unused: Any,
+    ) -> EpochBatchIterator:
+        """New batches each epoch. fairseq's own are cached, and drop rows that are too long.
+
+        There are no workers: an item is cheap, and a fork of a large model is not.
+        """
+        dataset.set_epoch(epoch)
+        order = np.random.default_rng([seed, epoch]).permutation(len(dataset)).tolist()
+        training = self.run and dataset is self.datasets.get(self.run.split)
+        sizes = None
+        if max_tokens or not training:
+            sizes = [dataset.num_tokens(index) for index in range(len(dataset))]
+            order.sort(key=sizes.__getitem__)
+        return EpochBatchIterator(
+            dataset,
+            dataset.collater,
+            list(within_budget(order, sizes, max_tokens, max_sentences)),
+            seed=seed,
+            num_shards=num_shards,
+            shard_id=shard_id,
+            epoch=epoch,
+            skip_remainder_batch=skip_remainder_batch,
+        )
+
+    @plain_exit()
+    def train_step(
+        self, sample: dict[str, Any], model: Any, *args: Any, **kwargs: Any
+    ) -> tuple[Any, int, dict[str, Any]]:
+        """Runs a large batch in parts, whose gradients add up to the whole batch's."""
+        items, logs = sample["items"], []
+        parts = list(by_length([item.tokens for item in items], model.pass_budget))
+        for part in parts:
+            wait = part is not parts[-1] and hasattr(model, "no_sync")
+            try:
+                with model.no_sync() if wait else nullcontext():
+                    chosen = {"items": [items[index] for index in part]}
+                    logs.append(super().train_step(chosen, model, *args, **kwargs)[2])
+            except torch.OutOfMemoryError as error:
+                # fairseq would skip the batch, and a few-shot run has only a few.
+                raise UserError(
+                    "The GPU ran out of memory. Lower --tokens-per-pass, or use --freeze-layers."
+                ) from error
+        log = {key: sum(part[key] for part in logs) for key in logs[0]}
+        return log["loss"], len(items), log
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"manifest": self.manifest.to_dict(), "vocabulary": self.vocabulary}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.manifest = Manifest.from_dict(state_dict["manifest"])
+        self.vocabulary = state_dict["vocabulary"]
+
+    @property
+    def source_dictionary(self) -> None:
+        return None
+
+    target_dictionary = source_dictionary

@@ -1,0 +1,45 @@
+"""What a model folder says of itself."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.network.encoder import EncoderConfig
+
+HEADS = ("entailment", "classifier", "prompt")
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How a model was trained to score its labels."""
+
+    head: str = "entailment"
+    separate_passes: bool = False
+    max_text_tokens: int = 512
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`heads` gives each stored head's number of outputs. A converted checkpoint has no `spec`.
+
+    `about` records how the model was made, and nothing in it affects a score.
+    """
+
+    encoder: EncoderConfig
+    heads: dict[str, int]
+    spec: TaskSpec | None = None
+    scoring: Scoring = field(default_factory=Scoring)
+    about: dict[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, body: dict[str, Any]) -> "Manifest":
+        return cls(
+            encoder=EncoderConfig(**body["encoder"]),
+            heads=dict(body["heads"]),
+            spec=TaskSpec.from_dict(body["spec"]) if body["spec"] else None,
+            scoring=Scoring(**body["scoring"]),
+            about=dict(body["about"]),
+        )

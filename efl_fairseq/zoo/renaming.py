@@ -1,0 +1,63 @@
+"""From another library's names for RoBERTa's tensors to ours."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from efl_fairseq.errors import UserError
+from efl_fairseq.network.encoder import EncoderConfig
+from efl_fairseq.network.network import Network
+from efl_fairseq.zoo.manifest import Manifest
+from efl_fairseq.zoo.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Converted:
+    manifest: Manifest
+    weights: dict[str, Tensor]
+    tokenizer: Tokenizer
+
+
+def rename(state: Mapping[str, Tensor], rules: Mapping[str, str]) -> dict[str, Tensor]:
+    """`rules` maps a pattern for the start of a name to its replacement. The rest is dropped."""
+    weights = {}
+    for name, tensor in state.items():
+        for pattern, replacement in rules.items():
+            if match := re.match(pattern, name):
+                weights[match.expand(replacement) + name[match.end() :]] = tensor
+                break
+    for name in [name for name in weights if ".key." in name]:
+        key, value = weights.pop(name), weights.pop(name.replace(".key.", ".value."))
+        weights[name.replace(".key.", ".key_value.")] = torch.cat([key, value])
+    return weights
+
+
+def finish(
+    source: str,
+    config: EncoderConfig,
+    weights: dict[str, Tensor],
+    tokenizer: Tokenizer,
+    entailment_order: list[int] | None,
+) -> Converted:
+    """Keeps the heads that are whole, with the entailment classes in our order, and checks all."""
+    heads = {}
+    if entailment_order and "heads.entailment.out.weight" in weights:
+        heads["entailment"] = len(entailment_order)
+        for name in ("heads.entailment.out.weight", "heads.entailment.out.bias"):
+            weights[name] = weights[name][entailment_order]
+    if "heads.prompt.bias" in weights:
+        heads["prompt"] = config.vocabulary
+    kept = ("encoder.", *(f"heads.{head}." for head in heads))
+    weights = {name: tensor for name, tensor in weights.items() if name.startswith(kept)}
+
+    pieces = tokenizer.pieces()
+    if pieces[:4] != ["<s>", "<pad>", "</s>", "<unk>"] or len(pieces) > config.vocabulary:
+        raise UserError(f"The tokenizer of {source} is not laid out as RoBERTa's or XLM-R's is.")
+    expected = Network(config, "entailment", heads.get("entailment", 3)).state_dict()
+    for name, tensor in expected.items():
+        if name.startswith(kept) and (name not in weights or weights[name].shape != tensor.shape):
+            raise UserError(f"{source} lacks a tensor for {name}. Download or copy it again.")
+    return Converted(Manifest(config, heads, about={"converted_from": source}), weights, tokenizer)

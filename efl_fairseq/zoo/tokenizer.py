@@ -1,0 +1,117 @@
+"""Text to token ids. `<s>` or `<mask>` typed in a text is plain text."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+import sentencepiece
+import tokenizers
+
+from efl_fairseq.errors import UserError
+from efl_fairseq.files import atomic_file
+
+Ids = tuple[int, ...]
+
+
+class Tokenizer(ABC):
+    file_name: str
+    bos, eos, unk = 0, 2, 3
+    mask: int
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+    @abstractmethod
+    def _encode(self, texts: list[str]) -> list[Ids]: ...
+
+    @abstractmethod
+    def pieces(self) -> list[str]:
+        """The vocabulary, in the order of its ids."""
+
+    def encode(self, texts: Sequence[str]) -> list[Ids]:
+        """Ids without `<s>` and `</s>`."""
+        # Half of a surrogate pair, as from a tweet cut short in JSON, is not valid UTF-8.
+        return self._encode([text.encode("utf-8", "replace").decode() for text in texts])
+
+    def fingerprint(self) -> str:
+        """Equal for tokenizers with one vocabulary, however their files were saved."""
+        return hashlib.sha256(json.dumps(self.pieces()).encode()).hexdigest()[:16]
+
+    def save(self, folder: Path) -> None:
+        with atomic_file(folder / self.file_name) as scratch:
+            scratch.write_bytes(self.content)
+
+
+class JsonTokenizer(Tokenizer):
+    """RoBERTa's byte-level BPE, or any other tokenizer in the `tokenizers` format."""
+
+    file_name = "tokenizer.json"
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self._inner = tokenizers.Tokenizer.from_buffer(content)
+        if isinstance(self._inner.model, tokenizers.models.Unigram):
+            # Here the special tokens are ordinary pieces too, which a text could spell.
+            body = json.loads(content)
+            for token in body["added_tokens"]:
+                if token["special"] and token["id"] < len(body["model"]["vocab"]):
+                    body["model"]["vocab"][token["id"]][1] = -1e9
+            self._inner = tokenizers.Tokenizer.from_str(json.dumps(body))
+        self._inner.no_padding()
+        self._inner.no_truncation()
+        self._inner.encode_special_tokens = True
+        self.mask = self._inner.token_to_id("<mask>")
+
+    @classmethod
+    def from_bpe(cls, vocabulary: dict[str, int], merges_file: Path) -> "JsonTokenizer":
+        lines = merges_file.read_text(encoding="utf-8").splitlines()
+        pairs = [line.partition(" ") for line in lines if line and not line.startswith("#version")]
+        merges = [(left, right) for left, _, right in pairs]
+        inner = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges))
+        inner.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+        inner.decoder = tokenizers.decoders.ByteLevel()
+        return cls(inner.to_str().encode())
+
+    def _encode(self, texts: list[str]) -> list[Ids]:
+        return [tuple(self._inner.encode(text, add_special_tokens=False).ids) for text in texts]
+
+    def pieces(self) -> list[str]:
+        vocabulary = self._inner.get_vocab()
+        return sorted(vocabulary, key=vocabulary.__getitem__)
+
+
+class SentencePieceTokenizer(Tokenizer):
+    """XLM-R's ids: four special tokens, sentencepiece's ids plus one, then the mask."""
+
+    file_name = "sentencepiece.bpe.model"
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self._inner = sentencepiece.SentencePieceProcessor(model_proto=content)
+        self.mask = len(self._inner) + 1
+
+    def _encode(self, texts: list[str]) -> list[Ids]:
+        rows = (self._inner.encode(text) for text in texts)
+        return [tuple(piece + 1 if piece else self.unk for piece in row) for row in rows]
+
+    def pieces(self) -> list[str]:
+        own = self._inner.id_to_piece(list(range(3, len(self._inner))))
+        return ["<s>", "<pad>", "</s>", "<unk>", *own, "<mask>"]
+
+
+TOKENIZER_FILES = (SentencePieceTokenizer.file_name, JsonTokenizer.file_name)
+
+
+def load_tokenizer(folder: Path) -> Tokenizer:
+    try:
+        for kind in (SentencePieceTokenizer, JsonTokenizer):
+            if (folder / kind.file_name).is_file():
+                return kind((folder / kind.file_name).read_bytes())
+        if (folder / "vocab.json").is_file():
+            vocabulary = json.loads((folder / "vocab.json").read_bytes())
+            return JsonTokenizer.from_bpe(vocabulary, folder / "merges.txt")
+    except Exception as error:  # Both libraries raise plain exceptions.
+        raise UserError(f"The tokenizer in {folder} is damaged. Copy it again.") from error
+    raise UserError(f"{folder} has no tokenizer. Add its {' or '.join(TOKENIZER_FILES)}.")
