@@ -21,6 +21,11 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+# Left to itself, the library also picks encodings that no spreadsheet writes.
+_USUAL = (
+    "cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp874 koi8_r mac_roman "
+    "cp932 euc_jp gb18030 big5 euc_kr utf_16_le utf_16_be"
+)
 
 
 class Replay(io.RawIOBase):
@@ -83,7 +88,7 @@ def _guess(sample: bytes) -> str:
     is_sparse = sum(map(len, runs)) < 1.6 * len(runs) and sample.count(0) <= len(sample) / 8
     if is_sparse and "\ufffd" not in sample.decode("cp1252", "replace"):
         return "cp1252"
-    best = from_bytes(sample).best()
+    best = from_bytes(sample, cp_isolation=_USUAL.split()).best()
     if best is None:
         raise UserError("This is not a text file in a known encoding. If it is, give --encoding.")
     return best.encoding

@@ -80,10 +80,12 @@ class _Splitter:
         wide = [line for line in head if separator in line]
         self.spaced = bool(wide) and all(f"{separator} " in line for line in wide)
         self.spaced &= not wide or wide[0].count(separator) == wide[0].count(f"{separator} ")
-        self.bare = False
+        self.bare_lead = 0
         if separator == "\t":
-            self.width = _usual_width([line.split("\t") for line in head])[0]
-            self.bare = _has_bare_quotes(head)
+            if _usual_width(plain := [line.split("\t") for line in head])[1] > 0.9:
+                self.width = _usual_width(plain)[0]
+            # A first pass, so that the first rows too are read with the evidence of the head.
+            deque(self.rows(iter(head)), maxlen=0)
 
     def rows(self, lines: Iterator[str]) -> Iterator[list[str]]:
         returned: deque[str] = deque()
@@ -96,12 +98,12 @@ class _Splitter:
         number = 0
         while (line := next(following([]), None)) is not None:
             number += 1
-            if self.bare or '"' not in line:
+            if '"' not in line:
                 yield self._plain(line)
                 continue
             taken: list[str] = []
             cells = self._quoted(chain([line], following(taken)))
-            if cells is None or (taken and self._are_rows([line, *taken])):
+            if (self.separator == "\t" and self._is_bare([line, *taken], cells)) or cells is None:
                 returned.extendleft(reversed(taken))
                 cells = self._mend(line, number)
             yield cells
@@ -123,11 +125,23 @@ class _Splitter:
         except csv.Error:
             return None
 
-    def _are_rows(self, lines: list[str]) -> bool:
-        """Whether two bare quotes in a TSV file only happen to enclose whole rows."""
-        return self.separator == "\t" and all(
-            line.count("\t") + 1 == self.width > 1 for line in lines if line.strip()
-        )
+    def _is_bare(self, lines: list[str], cells: list[str] | None) -> bool:
+        """Excel and pandas quote a TSV cell that needs it. Most other programs never quote.
+
+        A row that reads well both ways follows the rows that did not.
+        """
+        whole = [line.count("\t") + 1 == self.width for line in lines if line.strip()]
+        if cells is None or (all(whole) and (len(whole) > 1 or len(cells) != self.width)):
+            self.bare_lead += 1
+            return True
+        if len(lines) > 1 or not all(whole):
+            self.bare_lead -= 1
+            return False
+        if '""' in lines[0]:
+            self.bare_lead -= 1
+        elif any('"' in cell for cell in cells):
+            self.bare_lead += 1
+        return self.bare_lead > 0
 
     def _mend(self, line: str, number: int) -> list[str]:
         if self.separator == "\t":
@@ -143,13 +157,3 @@ class _Splitter:
             )
         self.mended.add(number)
         return cells
-
-
-def _has_bare_quotes(lines: list[str]) -> bool:
-    """Excel and pandas quote a TSV cell that holds a quote. Most other programs never quote."""
-    cells = [cell for line in lines for cell in line.rstrip("\r\n").split("\t") if '"' in cell]
-    if any(cell.startswith('"') and '""' in cell[1:] for cell in cells):
-        return False
-    return any('"' in cell[1:-1].replace('""', "") for cell in cells) and all(
-        line.count("\t") for line in lines[len(lines) // 10 :] if line.strip()
-    )

@@ -27,6 +27,8 @@ def grid_table(
     start = 0 if at is None else at + 1
     if titles := [head[index][0] for index in range(at or 0) if any(texts[index])]:
         warnings.append(f"Skipped {name_rows(titles)}, above the header.")
+    if at is None and options.header is None and extent:
+        warnings.append("The first row is read as data. If it names the columns, give --header.")
     body = [cells for (_, cells), row in zip(head[start:], texts[start:], strict=True) if any(row)]
     usual = Counter(map(len, body)).most_common(1)[0][0] if body else 0
     header = [] if at is None else texts[at][: _extent(texts[at])]

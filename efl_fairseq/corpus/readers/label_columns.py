@@ -44,8 +44,8 @@ def choose_labels(
         return flags
     if not usable:
         raise UserError(
-            "There is no column of labels beside the text. Add one, or give --label-column, "
-            "--separator or --input-format if the file was misread."
+            "There is no column of labels beside the text. Add one, or give --label-column or "
+            "--separator (space, if each line is a label and then its text)."
         )
     return _only(likely or [column for column in usable if not column.is_prose] or usable)
 

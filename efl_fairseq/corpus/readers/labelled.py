@@ -40,8 +40,6 @@ def read_labelled(
             raise UserError("There are no rows of data. Add texts and their labels.")
         if len(rows) > 1 and _is_total(rows[-1]):
             warnings.append(f"Skipped row {rows.pop().number}, which holds totals.")
-        if not table.named and len(table.columns) > 1 and options.header is None:
-            warnings.append(f"Row {rows[0].number} is read as data. If it is a header: --header.")
         step = len(rows) // _SAMPLE_ROWS + 1
         # Runs of rows from all over the file: a plain stride could fall in step with the labels.
         sample = [row for index, row in enumerate(rows) if index // 50 % step == 0]

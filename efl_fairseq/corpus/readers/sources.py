@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -17,7 +17,7 @@ from efl_fairseq.corpus.readers.folders import folder_table
 from efl_fairseq.corpus.readers.grid import grid_table
 from efl_fairseq.corpus.readers.names import name_key
 from efl_fairseq.corpus.readers.options import ReadOptions
-from efl_fairseq.corpus.readers.table import HEAD_ROWS, Table
+from efl_fairseq.corpus.readers.table import HEAD_ROWS, Row, Table
 from efl_fairseq.corpus.readers.workbook import open_sheet
 from efl_fairseq.errors import UserError
 
@@ -35,6 +35,7 @@ _UNREAD = {
     b"PAR1\x15": "a Parquet file. Save it as CSV or JSON Lines",
     b"%PDF-": "a PDF file. Save its texts as CSV or xlsx",
 }
+_TIGHT_SEPARATOR = re.compile("[,;|](?! )")
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{\["\]])')
 
 
@@ -76,6 +77,13 @@ def _standard_input() -> IO[bytes]:
     return getattr(sys.stdin, "buffer", None) or io.BytesIO(sys.stdin.read().encode())
 
 
+def _line_table(lines: Iterator[str], named: bool) -> Table:
+    """Every line is a row, blank or not, so that output lines up with input."""
+    name = (next(lines, "").strip() if named else "") or "text"
+    numbered = enumerate(lines, 1 + named)
+    return Table([name], named, (Row(n, {name: line.rstrip("\r\n")}) for n, line in numbered))
+
+
 @dataclass
 class _Source:
     path: Path | None
@@ -95,7 +103,7 @@ class _Source:
             return self._sheet(head, stream, stack)
         encoding = self.options.encoding or decoding.find_encoding(head, stream, self.warnings)
         start = head.decode(encoding, "ignore").lstrip("\ufeff")
-        if start.startswith("```"):
+        if start.startswith("```") and form != "lines":
             raise UserError("Line 1 is a Markdown code fence. Delete the ``` lines.")
         if len(re.findall("[\x01-\x08\x0e-\x1a]", start)) > 8 + len(start) / 20:
             raise UserError("This is not a text file. Save it as CSV, JSON Lines or xlsx.")
@@ -154,16 +162,15 @@ class _Source:
             separator, head = separator or hint[1], head[1:]
         if form == "tsv" and any("\t" in line for line in head):
             separator = separator or "\t"
-        # Most sentences hold commas, so text of no stated format needs a header to be a table.
-        doubtful = form is None and not self.labelled and self.options.header is None
+        # Most sentences hold commas, so what may be plain prose needs a header to be a table.
+        is_prose = not self.options.columns and not any(map(_TIGHT_SEPARATOR.search, head))
+        doubtful = (form is None or is_prose) and not self.labelled and self.options.header is None
         separator = separator or delimited.find_separator(head, self.wanted, need_header=doubtful)
         lines = chain(head, lines)
         if form is None and separator == delimited.NO_SEPARATOR:
             is_headed = bool(head) and head[0].strip().strip('"').lower() in {"text", *self.wanted}
             form = "csv" if is_headed and len(head) > 1 else "lines"
         if form == "lines":
-            plain = ((number, [line.rstrip("\r\n")]) for number, line in enumerate(lines, 1))
-            options = replace(self.options, header=bool(self.options.header))
-            return grid_table(plain, options, self.wanted, self.warnings, delimited.NO_SEPARATOR)
+            return _line_table(lines, bool(self.options.header))
         grid = delimited.split_lines(lines, separator, self.warnings)
         return grid_table(grid, self.options, self.wanted, self.warnings, separator)
