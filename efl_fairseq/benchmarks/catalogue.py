@@ -30,6 +30,8 @@ class Benchmark:
     long_texts: bool
     in_paper: bool
     other_descriptions: tuple[str, ...]
+    # The benchmark whose training rows serve, where this one has none.
+    trains_on: str | None
     markup: tuple[str, ...] = field(repr=False)
     layouts: tuple[Layout, ...] = field(repr=False, hash=False)
     figures: Mapping[str, Any] = field(repr=False, hash=False)
@@ -72,6 +74,7 @@ def _benchmark(name: str, entry: dict[str, Any]) -> Benchmark:
         long_texts=entry.get("long_texts", False),
         in_paper=bool(figures),
         other_descriptions=tuple(figures.get("descriptions", ())),
+        trains_on=entry.get("trains_on"),
         markup=tuple(entry.get("markup", ())),
         layouts=layouts,
         figures=figures,

@@ -14,7 +14,7 @@ from importlib import import_module
 from efl_fairseq import __version__
 from efl_fairseq.errors import UserError, plain_exit
 
-COMMANDS = ("check",)
+COMMANDS = ("check", "recipe", "benchmark")
 
 
 def build_parser() -> argparse.ArgumentParser:

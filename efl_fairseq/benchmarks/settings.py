@@ -1,0 +1,92 @@
+"""What one benchmark run is: a method, and everything else that decides its result."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+
+from efl_fairseq.errors import UserError
+
+
+@dataclass(frozen=True)
+class Method:
+    """A method is a starting point and a few options over the shared task."""
+
+    title: str
+    entailment_start: bool = False
+    options: tuple[str, ...] = ()
+    recipe: str = "paper"
+
+
+_CLASSIFIER = ("--head", "classifier")
+METHODS = {
+    "majority": Method("Majority"),
+    "finetune": Method("Fine-tuning", options=_CLASSIFIER),
+    "stilts-nli": Method("STILTS-NLI", entailment_start=True, options=_CLASSIFIER),
+    "stilts-close": Method("STILTS-close", options=_CLASSIFIER),
+    "lm-bff": Method("LM-BFF", options=("--head", "prompt")),
+    "efl-no-pt": Method("EFL without entailment training", options=("--new-head",)),
+    "efl": Method("EFL", entailment_start=True),
+    "default": Method("Default recipe", entailment_start=True, recipe="default"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`k=None` is the whole training set.
+
+    `source` is a benchmark that `model` is trained on first, on all or `source_rows` of its rows.
+    `multilingual` is "zero-shot" or "translate-train". `spare` scores the run on training rows
+    that were not drawn, which is how a setting may be chosen.
+    """
+
+    benchmark: str
+    method: str = "efl"
+    k: int | None = 8
+    seed: int = 1
+    model: str | None = None
+    uca: bool = False
+    max_eval: int | None = None
+    description: str | None = None
+    source: str | None = None
+    source_rows: int | None = None
+    multilingual: str | None = None
+    detokenize: bool = False
+    swap_pair: bool = False
+    spare: bool = False
+    train_file: str | None = None
+    epochs: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise UserError(f"There is no method {self.method!r}. Choose {', '.join(METHODS)}.")
+        if self.method == "stilts-close" and not self.source:
+            raise UserError("stilts-close trains on another task first. Name it with --source.")
+        if self.spare and self.k is None:
+            raise UserError("The whole training set leaves no spare rows. Give a K.")
+
+    def with_model(self) -> "Settings":
+        """Names the paper's checkpoint for the method, unless one is named."""
+        if self.method == "majority":
+            return replace(self, model=None)
+        trained = METHODS[self.method].entailment_start and not self.source
+        if self.multilingual:
+            usual = "xlmr.large.xnli" if trained else "xlmr.large"
+        else:
+            usual = "roberta.large.mnli" if trained else "roberta.large"
+        return replace(self, model=self.model or usual)
+
+    def source_run(self) -> "Settings | None":
+        """The run that makes this one's starting point: entailment training, or STILTS's source."""
+        if self.source is None:
+            return None
+        method = "efl-no-pt" if METHODS[self.method].entailment_start else "finetune"
+        return Settings(self.source, method, k=None, model=self.model, source_rows=self.source_rows)
+
+    @property
+    def name(self) -> str:
+        """Settings at their default are left out of the hash, so a new setting renames nothing."""
+        usual = asdict(Settings(self.benchmark))
+        chosen = {key: value for key, value in asdict(self).items() if value != usual[key]}
+        digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
+        method = self.method + "-uca" * self.uca
+        return f"{self.benchmark}-{method}-k{self.k or 'full'}-seed{self.seed}-{digest}"

@@ -1,0 +1,56 @@
+"""Run benchmarks by the paper's protocol, and store each run's result.
+
+A NAME is a benchmark, or one of the paper's sweeps: table1, table3 to table9, figure2 to figure4.
+--method, --k, --model, --description and --source may be repeated, to sweep them. A run that is
+already in RESULTS is skipped.
+"""
+
+import argparse
+import re
+from pathlib import Path
+
+from efl_fairseq.cli.options import positive
+from efl_fairseq.cli.run_options import add_run_arguments, default_grid, grid
+from efl_fairseq.errors import UserError
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 1/4")
+    return int(match[1]), int(match[2])
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("names", nargs="+", metavar="NAME")
+    add("--data", type=Path, required=True, metavar="DIR", help="has a folder for each benchmark")
+    add("-o", "--output", type=Path, required=True, metavar="RESULTS")
+    add("--seeds", type=positive, default=5, metavar="N", help="splits 1 to N (default: 5)")
+    add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="run the I-th of N shares")
+    add("--dry-run", action="store_true", help="list the runs that are still to do")
+    add_run_arguments(parser, sweep=True)
+
+
+def run(args: argparse.Namespace) -> None:
+    from efl_fairseq.benchmarks import plans
+    from efl_fairseq.benchmarks.drawing import Places
+
+    sweeps, runs = plans.paper_grids(), []
+    chosen = grid(args) | {"seed": list(range(1, args.seeds + 1))}
+    for name in args.names:
+        for preset in sweeps.get(name, [{"benchmark": [name]}]):
+            runs += plans.expand({**default_grid(args), **preset, **chosen})
+    if "table9" in args.names and not args.languages:
+        raise UserError("table9 is scored on translations. Add --languages DIR.")
+    if args.dry_run:
+        for settings in dict.fromkeys(runs):
+            if not (args.output / f"{settings.name}.json").exists():
+                print(settings.name)
+        return
+
+    from efl_fairseq.benchmarks.summary import summary_table
+    from efl_fairseq.benchmarks.sweep import sweep
+
+    results = list(sweep(runs, Places(args.data, args.languages), args.output, args.shard))
+    print(summary_table(results))

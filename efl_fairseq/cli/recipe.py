@@ -1,0 +1,30 @@
+"""Run one benchmark once, and keep its model, predictions and metrics."""
+
+import argparse
+from pathlib import Path
+
+from efl_fairseq.cli.options import seed
+from efl_fairseq.cli.run_options import add_run_arguments, default_grid, grid
+from efl_fairseq.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="a benchmark")
+    parser.add_argument("data", type=Path, metavar="DATA_DIR", help="its files, as published")
+    parser.add_argument("output", type=Path, metavar="OUT_DIR")
+    parser.add_argument("--seed", type=seed, default=1, metavar="N")
+    add_run_arguments(parser, sweep=False)
+
+
+def run(args: argparse.Namespace) -> None:
+    from efl_fairseq.benchmarks.drawing import Places
+    from efl_fairseq.benchmarks.plans import expand
+    from efl_fairseq.benchmarks.sweep import run_recipe
+
+    runs = expand(
+        {"benchmark": [args.name], "seed": [args.seed], **default_grid(args), **grid(args)}
+    )
+    if not runs:
+        raise UserError("The source is the benchmark itself. Name another.")
+    run_recipe(runs[0], Places(args.data, args.languages), args.output)
+    print((args.output / "metrics.json").read_text(encoding="utf-8"), end="")

@@ -1,0 +1,1 @@
+"""Training from Python. All of it is done by fairseq-train; this builds its command line."""

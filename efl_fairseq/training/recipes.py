@@ -1,0 +1,75 @@
+"""Hyper-parameters, as `fairseq-train` options."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.errors import UserError
+
+RECIPES = ("default", "paper")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    learning_rate: float = 1e-5
+    batch_size: int = 8
+    epochs: int = 10
+    separate_passes: bool = True
+    frozen_layers: int = 0
+    weight_decay: float = 0.0
+    # With this many updates, the rate warms up for 6% of them and then falls to zero.
+    decay_updates: int = 0
+
+    def options(self) -> list[str]:
+        options = ["--optimizer", "adam", "--lr", f"{self.learning_rate:g}"]
+        options += ["--batch-size", str(self.batch_size), "--max-epoch", str(self.epochs)]
+        if self.separate_passes:
+            options += ["--separate-passes"]
+        if self.frozen_layers:
+            options += ["--freeze-layers", str(self.frozen_layers)]
+        if self.weight_decay:
+            options += ["--weight-decay", f"{self.weight_decay:g}"]
+        if self.decay_updates:
+            options += ["--lr-scheduler", "polynomial_decay"]
+            options += ["--total-num-update", str(self.decay_updates)]
+            options += ["--warmup-updates", str(round(0.06 * self.decay_updates))]
+        return options
+
+
+def few_shot(name: str, *, rows: int, layers: int) -> Recipe:
+    """The default takes fewer epochs as rows grow, so that its time grows more slowly than they."""
+    if name not in RECIPES:
+        raise UserError(f"There is no recipe {name!r}. Choose {' or '.join(RECIPES)}.")
+    if name == "paper":
+        return Recipe()
+    epochs = min(10, max(3, round(1000 / rows)))
+    return Recipe(3e-5, epochs=epochs, separate_passes=False, frozen_layers=layers // 2)
+
+
+def full_data(items: int, epochs: int) -> Recipe:
+    """The paper's settings for a whole training set of `items` items."""
+    updates = math.ceil(items / 32) * epochs
+    return Recipe(batch_size=32, epochs=epochs, weight_decay=0.1, decay_updates=updates)
+
+
+def items_per_row(spec: TaskSpec, recipe: Recipe) -> int:
+    """With more than two described classes, the paper's recipe adds a negative for each row."""
+    many = spec.kind == "classification" and len(spec.descriptions) > 2
+    return 2 if many and recipe.separate_passes else 1
+
+
+def command_line(
+    data: Path, save_dir: Path, pretrained: str, options: list[str], *, seed: int, gpu: bool
+) -> list[str]:
+    """The arguments of `fairseq-train`, for one device."""
+    # A low first loss scale: each overflow costs an update, and there may be only twenty.
+    half = ["--fp16", "--fp16-init-scale", "4", "--distributed-world-size", "1"]
+    return [
+        *(str(data), "--user-dir", "efl_fairseq"),
+        *("--task", "entailment_fewshot", "--criterion", "entailment_fewshot"),
+        *("--arch", "efl_roberta", "--pretrained", pretrained),
+        *options,
+        *(half if gpu else ["--cpu"]),
+        *("--seed", str(seed), "--disable-validation", "--save-dir", str(save_dir)),
+    ]
