@@ -1,6 +1,7 @@
 """The rows of one run: the shots that it trains on, and the sets that it is scored on."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from efl_fairseq.benchmarks import catalogue, layouts
@@ -53,12 +54,12 @@ def draw_source(settings: Settings, places: Places) -> Rows:
 
 def draw(settings: Settings, places: Places) -> Rows:
     benchmark = catalogue.get(settings.benchmark)
-    options = {"detokenize": settings.detokenize, "train_file": settings.train_file}
-    splits = layouts.load(benchmark, _own(places.data, benchmark.name), **options)
+    load = partial(layouts.load, detokenize=settings.detokenize, train_file=settings.train_file)
+    splits = load(benchmark, _own(places.data, benchmark.name))
     pool, evaluation, spec = splits.train, splits.evaluation, benchmark.spec
     if benchmark.trains_on and not pool:
         folder = _other(places.data, benchmark.trains_on)
-        pool = layouts.load(catalogue.get(benchmark.trains_on), folder, **options).train
+        pool = load(catalogue.get(benchmark.trains_on), folder).train
     train = pool if settings.k is None else draw_shots(pool, spec, settings.k, settings.seed)
 
     if settings.spare:

@@ -9,8 +9,8 @@ import argparse
 import re
 from pathlib import Path
 
-from efl_fairseq.cli.options import positive
-from efl_fairseq.cli.run_options import add_run_arguments, default_grid, grid
+from efl_fairseq.cli.arguments import positive
+from efl_fairseq.cli.run_arguments import add_run_arguments, default_grid, grid
 from efl_fairseq.errors import UserError
 
 

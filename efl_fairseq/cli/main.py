@@ -14,7 +14,15 @@ from importlib import import_module
 from efl_fairseq import __version__
 from efl_fairseq.errors import UserError, plain_exit
 
-COMMANDS = ("check", "recipe", "benchmark")
+COMMANDS = (
+    *("check", "train", "predict", "evaluate", "convert"),
+    *("binarize", "options", "recipe", "benchmark", "report", "speed", "gpu-check"),
+)
+
+
+class _Plain(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return "warning: " * (record.levelno >= logging.WARNING) + record.getMessage()
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -37,6 +45,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> None:
     args = build_parser().parse_args(argv)
     logger, handler = logging.getLogger("efl_fairseq"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Plain())
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:

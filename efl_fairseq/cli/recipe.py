@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from efl_fairseq.cli.options import seed
-from efl_fairseq.cli.run_options import add_run_arguments, default_grid, grid
+from efl_fairseq.cli.arguments import seed
+from efl_fairseq.cli.run_arguments import add_run_arguments, default_grid, grid
 from efl_fairseq.errors import UserError
 
 

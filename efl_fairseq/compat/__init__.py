@@ -1,10 +1,25 @@
 """Every repair to fairseq and its dependencies. No installed file of theirs is edited.
 
-`startup` makes `import fairseq` work, and runs when the interpreter starts. `trainer` mends
-training, and is applied when the plugin is loaded.
+`startup` makes `import fairseq` work, and runs when the interpreter starts. `options` and
+`trainer` mend training, and are applied when the plugin is loaded.
 """
+
+import logging
+from importlib import import_module
 
 from efl_fairseq.compat.startup import install
 
-# The .pth file has not run in a process that began before the install, such as a notebook.
-install()
+
+def _import_fairseq() -> None:
+    # The .pth file has not run in a process that began before the install, such as a notebook.
+    install()
+    # The import would point the root logger at standard output, unless it has a handler.
+    root, placeholder = logging.getLogger(), logging.NullHandler()
+    root.addHandler(placeholder)
+    try:
+        import_module("fairseq")
+    finally:
+        root.removeHandler(placeholder)
+
+
+_import_fairseq()

@@ -52,7 +52,10 @@ def _inference_order(labels: Sequence[str]) -> tuple[str, ...] | None:
 def _matched(given: Mapping[str, str], labels: Sequence[str]) -> dict[str, str]:
     """`given`, with each label spelt as in `labels` where it is there."""
     spelling = {label_key(label): label for label in labels}
-    return {spelling.setdefault(label_key(label), label): text for label, text in given.items()}
+    return {
+        label if label in labels else spelling.get(label_key(label), label): text
+        for label, text in given.items()
+    }
 
 
 def redescribe(spec: TaskSpec, given: Mapping[str, str]) -> TaskSpec:

@@ -1,5 +1,6 @@
 """One row of a data set."""
 
+import hashlib
 from dataclasses import dataclass
 
 # A class name, the names of a multi-label row, or a regression target.
@@ -17,3 +18,8 @@ class Example:
     label: Label | None = None
     second: str | None = None
     row: int = 0
+
+    def digest(self) -> str:
+        """Recognises the text again, whatever its letter case and spacing, without storing it."""
+        words = f"{self.text} \0 {self.second or ''}".casefold().split()
+        return hashlib.sha256(" ".join(words).encode("utf-8", "replace")).hexdigest()[:12]

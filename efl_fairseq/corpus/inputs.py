@@ -15,7 +15,7 @@ def as_list(values: Any, what: str) -> list[Any]:
     if isinstance(values, Mapping | Set) or not isinstance(values, Iterable):
         raise UserError(f"The {what} must be a list or a column, not {type(values).__name__}.")
     # Iterating over a data frame would give its column names.
-    rows = values.to_numpy() if hasattr(values, "columns") else values
+    rows = values.to_numpy() if hasattr(values, "to_numpy") else values
     return [row.tolist() if hasattr(row, "tolist") else row for row in rows]
 
 

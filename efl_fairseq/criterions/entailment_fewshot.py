@@ -45,14 +45,14 @@ class EntailmentFewshotCriterion(FairseqCriterion):
             loss = loss + _binary_loss(log_odds(pair_logits), entails)
         if rows:
             scores = self.formulation.scores(row_logits)  # [rows, labels]
-            loss = loss + self._row_loss(scores, rows)
+            loss = loss + self._row_loss(scores, rows, model.training)
             if not model.training:
                 counts = {f"_{self.spec.kind}": self._tally(scores, rows)}
         size = len(sample["items"])
         tokens = sum(item.tokens for item in sample["items"])
         return loss, size, {"loss": loss.detach(), "nsentences": size, "ntokens": tokens, **counts}
 
-    def _row_loss(self, scores: Tensor, rows: Sequence[Item]) -> Tensor:
+    def _row_loss(self, scores: Tensor, rows: Sequence[Item], training: bool) -> Tensor:
         labels: list[Any] = [item.label for item in rows]
         if self.spec.kind == "regression":
             # On the unit range: the same steps under Adam, and no overflow in fp16.
@@ -60,6 +60,9 @@ class EntailmentFewshotCriterion(FairseqCriterion):
             targets = scores.new_tensor([(label - low) / (high - low) for label in labels])
             return functional.mse_loss(scores[:, 0].sigmoid(), targets, reduction="sum")
         targets = torch.from_numpy(indicators(labels, self.spec.labels)).to(scores)
+        if training:
+            # A label without rows would only ever be wrong, and soon never be predicted.
+            scores, targets = scores[:, self.task.taught], targets[:, self.task.taught]
         if self.spec.kind == "multilabel":
             return _binary_loss(scores, targets)
         return functional.cross_entropy(scores, targets, reduction="sum")
@@ -83,7 +86,7 @@ class EntailmentFewshotCriterion(FairseqCriterion):
         metrics.log_scalar("loss", loss / max(size, 1), size, round=4)
         for key, measure in _MEASURES.items():
             if logging_outputs and key in logging_outputs[0]:
-                total = sum(log[key] for log in logging_outputs).cpu()
+                total = torch.as_tensor(sum(log[key] for log in logging_outputs)).cpu()
                 metrics.log_scalar_sum(key, total)
                 for name in measure(total.numpy()):
                     metrics.log_derived(name, partial(_derive, key, name))

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -44,18 +44,19 @@ def binarize(
             lines = (json.dumps(asdict(example)) + "\n" for example in examples)
             with (folder / f"{name}.jsonl").open("w", encoding="utf-8") as file:
                 file.writelines(lines)
-            _write_ids(folder / f"{name}.input0", [e.text for e in examples], tokenizer)
-            if spec.pair:
-                _write_ids(folder / f"{name}.input1", [e.second or "" for e in examples], tokenizer)
+            for part in range(1 + spec.pair):
+                texts = ((e.second or "") if part else e.text for e in examples)
+                ids = ((*tokenizer.encode([text])[0], tokenizer.eos) for text in texts)
+                write_ids(folder / f"{name}.input{part}", ids)
         rows = {name: len(examples) for name, examples in splits.items()}
         FORMAT.write(folder / INDEX, {"spec": spec.to_dict(), "rows": rows, "about": dict(about)})
 
 
-def _write_ids(prefix: Path, texts: list[str], tokenizer: Tokenizer) -> None:
+def write_ids(prefix: Path, rows: Iterable[Ids]) -> None:
     # int32, because fairseq's own choice of uint16 would wrap larger ids in silence.
     builder = MMapIndexedDatasetBuilder(f"{prefix}.bin", dtype=np.int32)
-    for text in texts:
-        builder.add_item(torch.tensor([*tokenizer.encode([text])[0], tokenizer.eos]))
+    for ids in rows:
+        builder.add_item(torch.tensor(ids))
     builder.finalize(f"{prefix}.idx")
 
 

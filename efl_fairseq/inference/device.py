@@ -15,7 +15,7 @@ DTYPES = {
 
 
 def pick_device(name: str = "auto", precision: str = "auto") -> tuple[torch.device, str]:
-    """By default a GPU in fp16 if there is one (under torchrun, the process's own), else the CPU."""
+    """By default fp16 on a GPU (under torchrun, the process's own), or else the CPU."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() and precision != "int8" else "cpu"
     if name == "cuda":

@@ -1,11 +1,13 @@
 """How a task's rows become token sequences, and the head's logits become label scores."""
 
+import logging
 import re
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from efl_fairseq.corpus.cells import counted
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.limits import MAX_DESCRIPTION_TOKENS
 from efl_fairseq.corpus.spec import TaskSpec
@@ -13,6 +15,8 @@ from efl_fairseq.errors import UserError
 from efl_fairseq.network.packing import TokenSequence, within_budget
 from efl_fairseq.zoo.manifest import Scoring
 from efl_fairseq.zoo.tokenizer import Ids, Tokenizer
+
+logger = logging.getLogger(__name__)
 
 # Attention is quadratic in a sequence's length, so a larger label set takes several sequences.
 LABEL_TOKENS_PER_SEQUENCE = 384
@@ -48,9 +52,10 @@ class Formulation:
     def fit(self, first: Ids, second: Ids) -> tuple[Ids, Ids]:
         return _share(first[: self.scoring.max_text_tokens], second, self.room)
 
-    def shortened_note(self, rows: int) -> str:
-        most = min(self.room, self.scoring.max_text_tokens)
-        return f"{rows:,} rows are longer than {most} tokens. The model reads only their start."
+    def warn_shortened(self, rows: int) -> None:
+        if rows:
+            most = min(self.room, self.scoring.max_text_tokens)
+            logger.warning("Shortened %s to the first %d tokens.", counted(rows, "long row"), most)
 
     def pair(self, first: Ids, second: Ids) -> TokenSequence:
         """The ordinary `<s> first </s></s> second </s>`."""

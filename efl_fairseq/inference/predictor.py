@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
 from efl_fairseq.corpus.describing import redescribe
 from efl_fairseq.corpus.examples import Example, Label
@@ -29,7 +30,8 @@ class Predictor:
     """The hub interface. `labels`, `predict` and `predict_proba` are public.
 
     `descriptions` add to or replace the model's own. A checkpoint that was never trained on a
-    task uses them as they are, and without any it labels (premise, hypothesis) pairs.
+    task uses them as they are, and without any it labels (premise, hypothesis) pairs,
+    unless `needs_task` forbids that.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class Predictor:
         *,
         descriptions: Mapping[str, str] | None = None,
         kind: Kind = "classification",
+        needs_task: bool = False,
         device: str = "auto",
         precision: str = "auto",
         one_pass: bool | None = None,
@@ -45,6 +48,11 @@ class Predictor:
     ) -> None:
         self.device, self.precision = pick_device(device, precision)
         folder = resolve(source)
+        if needs_task and not descriptions and folder.manifest.spec is None:
+            raise UserError(
+                f"{os.fspath(source)} was not trained on a task. Name the labels with "
+                "--describe LABEL=TEXT, or train it with `efl train`."
+            )
         self.spec = _task(folder.manifest, descriptions or {}, kind)
         self.manifest = manifest = replace(folder.manifest, spec=self.spec)
         self.formulation = formulate(
@@ -61,7 +69,7 @@ class Predictor:
             quantize(self.network)
         if compile:
             self.network.compile_layers()
-        # How many rows so far were longer than the model reads.
+        # How many rows since the last report were longer than the model reads.
         self.shortened = 0
 
     @property
@@ -75,7 +83,9 @@ class Predictor:
 
     def predict_proba(self, texts: Iterable[Any]) -> np.ndarray:
         """[rows, labels], in the order of `labels`."""
-        return self.probabilities(as_examples(texts, pair=self.spec.pair))
+        found = self.probabilities(as_examples(texts, pair=self.spec.pair))
+        self.report_shortened()
+        return found
 
     def decide(self, probabilities: np.ndarray, threshold: float = 0.5) -> list[Label]:
         return decide(probabilities, self.spec, threshold)
@@ -86,17 +96,20 @@ class Predictor:
         return max(16, self.network.pass_budget // 2 // max(1, self.spec.outputs // 4))
 
     @torch.inference_mode()
-    def probabilities(self, examples: Sequence[Example]) -> np.ndarray:
+    def probabilities(self, examples: Sequence[Example], *, progress: bool = False) -> np.ndarray:
         formulation, found = self.formulation, [torch.empty(0, self.spec.outputs)]
-        for start in range(0, len(examples), self.rows_per_step):
+        starts = range(0, len(examples), self.rows_per_step)
+        quiet = None if progress and len(starts) > 1 else True
+        for start in tqdm(starts, "Scoring", disable=quiet, leave=False, unit="step"):
             texts = list(map(formulation.encode, examples[start : start + self.rows_per_step]))
             self.shortened += sum(formulation.fit(*row) != row for row in texts)
             logits = self.network([s for row in texts for s in formulation.sequences(*row)])
             found.append(formulation.probabilities(formulation.scores(logits)).cpu())
         return torch.cat(found).numpy()
 
-    def shortened_note(self) -> str:
-        return self.formulation.shortened_note(self.shortened)
+    def report_shortened(self) -> None:
+        self.formulation.warn_shortened(self.shortened)
+        self.shortened = 0
 
 
 def _task(manifest: Manifest, descriptions: Mapping[str, str], kind: Kind) -> TaskSpec:

@@ -53,7 +53,7 @@ class EflRobertaConfig(FairseqDataclass):
 class EflRobertaModel(Network, BaseFairseqModel):
     @classmethod
     def build_model(cls, cfg: EflRobertaConfig, task: Any) -> Self:
-        """Takes its weights from the task's starting point or, if it has none, from a checkpoint."""
+        """Without a starting point in the task, the weights come later, from a checkpoint."""
         manifest, formulation, start = task.manifest, task.formulation, task.start
         head, config = formulation.scoring.head, manifest.encoder
         if cfg.dropout is not None:

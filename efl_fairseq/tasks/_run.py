@@ -90,7 +90,9 @@ class Run:
     def _finish(self, trainer: Any, epochs: Any) -> None:
         """Writes the model, then shrinks the checkpoint to a pointer to its weights."""
         trainer.zero_grad()
-        manifest = replace(trainer.task.manifest, about=self._about(trainer, epochs))
+        manifest = trainer.task.manifest
+        seen = manifest.trained_on | {row.digest() for row in self.data.examples(self.split)}
+        manifest = replace(manifest, about=self._about(trainer, epochs), trained_on=seen)
         write_model(self.folder, manifest, trainer.get_model().state_dict(), self.data.tokenizer)
         self.cfg.checkpoint.no_save_optimizer_state = True
         state = trainer.state_dict() | {"model": WEIGHTS_BESIDE}

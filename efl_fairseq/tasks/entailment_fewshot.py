@@ -12,6 +12,7 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.tasks import FairseqTask, register_task
 from omegaconf import MISSING
 
+from efl_fairseq.corpus.sampling import strata
 from efl_fairseq.corpus.uca_config import UcaConfig
 from efl_fairseq.data.binarized import Binarized
 from efl_fairseq.data.entailment_dataset import EntailmentDataset, ItemDataset, training_dataset
@@ -53,6 +54,7 @@ class EntailmentFewshotTask(FairseqTask):
         # Both stay None when a checkpoint is only being validated.
         self.start: ModelFolder | None = None
         self.run: Run | None = None
+        self.taught: list[int] = []
 
     @classmethod
     @plain_exit()
@@ -90,6 +92,9 @@ class EntailmentFewshotTask(FairseqTask):
         cfg = self.run.cfg if self.run else None
         if cfg and split == cfg.dataset.train_subset:
             dataset = training_dataset(self.data.split(split), self.formulation, cfg.common.seed)
+            self.taught = _taught(dataset)
+            texts = map(dataset.split.ids, range(len(dataset.split.examples)))
+            self.formulation.warn_shortened(sum(self.formulation.fit(*t) != t for t in texts))
             augmented = self.cfg.uca and UcaDataset(dataset, self.cfg, cfg.common.seed)
             self.datasets[split] = augmented or dataset
         elif not (cfg and cfg.dataset.disable_validation):
@@ -168,3 +173,13 @@ class EntailmentFewshotTask(FairseqTask):
         return None
 
     target_dictionary = source_dictionary
+
+
+def _taught(dataset: EntailmentDataset) -> list[int]:
+    """The labels that have training rows. The loss leaves the others to their descriptions."""
+    spec = dataset.formulation.spec
+    rows = strata(dataset.split.examples, spec)
+    taught = [index for index, label in enumerate(spec.labels) if rows[label]]
+    if spec.kind == "classification" and len(taught) < 2:
+        raise UserError("All training rows have one label. Add rows of another.")
+    return taught

@@ -1,5 +1,6 @@
 """The model folder: a manifest, weights, a tokenizer and a card. Nothing in it can run code."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from efl_fairseq.errors import UserError
-from efl_fairseq.files import Format, atomic_file, is_vacant, write_text
+from efl_fairseq.files import Format, atomic_file, atomic_folder, is_vacant, write_text
 from efl_fairseq.zoo.card import model_card
 from efl_fairseq.zoo.manifest import Manifest
 from efl_fairseq.zoo.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
@@ -38,19 +39,28 @@ class ModelFolder:
     def tokenizer(self) -> Tokenizer:
         return load_tokenizer(self.path)
 
+    def files(self) -> list[Path]:
+        return [self.path / name for name in MODEL_FILES if (self.path / name).is_file()]
+
+    def copy_to(self, path: Path) -> None:
+        """Replaces `path`, which the caller has passed through `check_output`."""
+        with atomic_folder(path) as scratch:
+            for file in self.files():
+                shutil.copyfile(file, scratch / file.name)
+
 
 def is_model(path: Path) -> bool:
     return (path / MANIFEST).is_file()
 
 
-def check_output(path: Path, *, overwrite: bool) -> None:
+def check_output(path: Path, *, overwrite: bool, option: str = "--overwrite") -> None:
     """Refuses a place that holds anything but a model that the user has asked to replace."""
     if is_vacant(path):
         return
     if not is_model(path):
         raise UserError(f"{path} exists and is not a model folder. Choose another place.")
     if not overwrite:
-        raise UserError(f"{path} already holds a model. Choose another place, or overwrite it.")
+        raise UserError(f"{path} already holds a model. Choose another place, or add {option}.")
     ours = {*MODEL_FILES, "run.json", "train.log"}
     for file in path.iterdir():
         if file.name not in ours and not file.match("checkpoint*.pt"):

@@ -22,7 +22,8 @@ class Scoring:
 class Manifest:
     """`heads` gives each stored head's number of outputs. A converted checkpoint has no `spec`.
 
-    `about` records how the model was made, and nothing in it affects a score.
+    `about` records how the model was made, and nothing in it affects a score. `trained_on` has
+    the digests of the training rows, so that evaluation can warn of them.
     """
 
     encoder: EncoderConfig
@@ -30,9 +31,10 @@ class Manifest:
     spec: TaskSpec | None = None
     scoring: Scoring = field(default_factory=Scoring)
     about: dict[str, Any] = field(default_factory=dict)
+    trained_on: frozenset[str] = frozenset()
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"trained_on": " ".join(sorted(self.trained_on))}
 
     @classmethod
     def from_dict(cls, body: dict[str, Any]) -> "Manifest":
@@ -42,4 +44,10 @@ class Manifest:
             spec=TaskSpec.from_dict(body["spec"]) if body["spec"] else None,
             scoring=Scoring(**body["scoring"]),
             about=dict(body["about"]),
+            trained_on=frozenset(body.get("trained_on", "").split()),
         )
+
+    @property
+    def columns(self) -> tuple[tuple[str, ...], str | None]:
+        """The names of the text columns and the pair column in the training file."""
+        return tuple(self.about.get("text_columns") or ()), self.about.get("pair_column")

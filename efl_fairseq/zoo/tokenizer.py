@@ -62,7 +62,7 @@ class JsonTokenizer(Tokenizer):
         self._inner.no_padding()
         self._inner.no_truncation()
         self._inner.encode_special_tokens = True
-        self.mask = self._inner.token_to_id("<mask>")
+        self.mask = self._inner.token_to_id("<mask>") or self.unk
 
     @classmethod
     def from_bpe(cls, vocabulary: dict[str, int], merges_file: Path) -> "JsonTokenizer":

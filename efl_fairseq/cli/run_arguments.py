@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from efl_fairseq.benchmarks.settings import METHODS
-from efl_fairseq.cli.options import positive
+from efl_fairseq.cli.arguments import positive
 
 
 def shots(text: str) -> int | None:

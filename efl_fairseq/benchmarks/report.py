@@ -1,0 +1,116 @@
+"""The paper's tables with our figures beside its own, as Markdown."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from efl_fairseq.benchmarks import catalogue, paper, plans
+from efl_fairseq.benchmarks.results import Result
+from efl_fairseq.benchmarks.settings import Settings
+from efl_fairseq.benchmarks.summary import (
+    Group,
+    groups,
+    markdown,
+    papers_figure,
+    shown,
+    summary_table,
+    title,
+)
+
+TABLES = {
+    "table1": "Table 1: descriptions",
+    "table3": "Table 3: single sentences",
+    "table4": "Table 4: pairs",
+    "table5": "Table 5: more than two classes",
+    "table6": "Table 6: larger K",
+    "table7": "Table 7: EFL with UCA",
+    "table8": "Table 8: UCA with each method",
+    "table9": "Table 9: other languages",
+}
+INTRODUCTION = """\
+Written by `efl report` from the stored results. Figures are in percent. Ours read *mean (standard
+deviation) [splits × evaluation rows]*. The paper's are in *italics*, and are for five splits and
+whole evaluation sets. **Not reproduced** marks a mean more than two of the paper's standard
+deviations below its figure."""
+NOT_RUN = "not run"
+# STILTS-close reports the mean of this many best sources.
+BEST_SOURCES = 4
+
+
+class Report:
+    def __init__(self, results: Sequence[Result]) -> None:
+        self.results = results
+        self.groups = groups(results)
+        # Where one set-up was scored on several numbers of rows, the tables take most splits.
+        ranked = sorted(self.groups, key=lambda group: (len(group.results), group.rows))
+        self._by_settings = {replace(g.settings, max_eval=None): g for g in ranked}
+        self._shown: set[Settings] = set()
+
+    def find(self, settings: Settings) -> Group | None:
+        group = self._by_settings.get(settings)
+        if group:
+            self._shown.add(group.settings)
+        return group
+
+    def transfers(self) -> list[Group]:
+        found = (group for group in self._by_settings.values() if not group.settings.spare)
+        return [group for group in found if group.settings.method == "stilts-close"]
+
+    def markdown(self, pictures: Sequence[str]) -> str:
+        parts = ["# Results", INTRODUCTION]
+        for name, heading in TABLES.items():
+            parts += [f"## {heading}", *self._tables(name)]
+        parts += self._languages()
+        parts += [f"![{name}]({name})" for name in pictures]
+        rest = [r for g in self.groups if g.settings not in self._shown for r in g.results]
+        if rest:
+            parts += ["## Other runs", summary_table(rest)]
+        hardware = "; ".join(sorted({result.hardware for result in self.results}))
+        return "\n\n".join([*parts, f"Hardware: {hardware}."]) + "\n"
+
+    def _tables(self, name: str) -> Iterator[str]:
+        runs = [run for grid in plans.paper_grids()[name] for run in plans.expand(grid)]
+        cells: dict[str, dict[str, Settings]] = {}
+        for run in runs:
+            # Each source of STILTS-close is a run, and together they make one figure.
+            row = "STILTS-close" if run.source else title(run)
+            cells.setdefault(row, {})[run.benchmark] = run
+        benchmarks = [catalogue.get(name) for name in dict.fromkeys(run.benchmark for run in runs)]
+        for metric in (None, "macro_f1") if name == "table5" else (None,):
+            header = ["", *(f"{b.title}, {metric or b.metric}" for b in benchmarks)]
+            rows = [
+                [row, *(self._cell(found.get(b.name), metric) for b in benchmarks)]
+                for row, found in cells.items()
+            ]
+            yield markdown(header, rows)
+
+    def _cell(self, settings: Settings | None, metric: str | None) -> str:
+        if settings is None:
+            return ""
+        if settings.source:
+            theirs = paper.figure(settings.benchmark, settings.method)
+            return f"{self._best_sources(settings.benchmark)}<br>*{shown(theirs)}*"
+        group, theirs = self.find(settings), papers_figure(settings, metric)
+        ours = group.cell(metric) if group else NOT_RUN
+        if group and theirs and theirs[1] and group.figure(metric)[0] < theirs[0] - 2 * theirs[1]:
+            ours += " **not reproduced**"
+        return f"{ours}<br>*{shown(theirs)}*"
+
+    def _best_sources(self, benchmark: str) -> str:
+        found = [group for group in self.transfers() if group.settings.benchmark == benchmark]
+        best = sorted((group.figure()[0] for group in found), reverse=True)[:BEST_SOURCES]
+        if not best:
+            return NOT_RUN
+        return f"{statistics.fmean(best):.1f} [best {len(best)} of {len(found)} sources]"
+
+    def _languages(self) -> list[str]:
+        found = [group for group in self.groups if group.results[0].languages]
+        codes = sorted({code for group in found for code in group.results[0].languages})
+        rows = []
+        for group in found:
+            self._shown.add(group.settings)
+            own = group.results[0].languages
+            name = f"{catalogue.get(group.settings.benchmark).title}: {title(group.settings)}"
+            each = [shown(group.figure(language=code) if code in own else None) for code in codes]
+            rows.append([name, *each, group.cell()])
+        return ["## By language", markdown(["", *codes, "Mean"], rows)] if rows else []

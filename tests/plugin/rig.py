@@ -1,0 +1,41 @@
+"""Binarizes rows and trains on them with fairseq-train."""
+
+import json
+
+from safetensors.torch import load_file
+
+from efl_fairseq.data.binarized import binarize
+from efl_fairseq.training.runner import run_fairseq
+from efl_fairseq.zoo.resolve import resolve
+from tests.tiny import ticket_spec, tickets
+
+
+class Rig:
+    def __init__(self, folder, start, spec=None, **splits):
+        self.folder, self.start, self.bin = folder, start, folder / "bin"
+        splits = splits or {"train": tickets()}
+        binarize(self.bin, spec or ticket_spec(), splits, resolve(start).tokenizer(), {})
+
+    def line(self, options="", name="model"):
+        fixed = (
+            "--user-dir efl_fairseq --task entailment_fewshot --criterion entailment_fewshot "
+            "--arch efl_roberta --optimizer adam --lr 1e-3 --batch-size 4 --max-epoch 2 --cpu"
+        )
+        places = ["--pretrained", str(self.start), "--save-dir", str(self.folder / name)]
+        return [str(self.bin), *fixed.split(), *places, *options.split()]
+
+    def train(self, options="", name="model"):
+        run_fairseq(self.line(options, name), self.folder / f"{name}.log")
+        return self.folder / name
+
+    def weights(self, name="model"):
+        return load_file(self.folder / name / "model.safetensors")
+
+    def validation(self, name="model"):
+        return last_validation((self.folder / f"{name}.log").read_text())
+
+
+def last_validation(log):
+    line = [line for line in log.splitlines() if '"valid_loss"' in line][-1]
+    stats = json.loads(line[line.index("{") :])
+    return {key.removeprefix("valid_"): float(value) for key, value in stats.items()}

@@ -1,0 +1,185 @@
+"""Every kind of task learns, and fairseq's metrics are those of the whole set."""
+
+import random
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+import torch
+from scipy import stats
+from sklearn import metrics
+
+from efl_fairseq.corpus.examples import Example
+from efl_fairseq.corpus.spec import Prompt, TaskSpec
+from efl_fairseq.corpus.uca_config import UcaConfig
+from efl_fairseq.data.binarized import Binarized
+from efl_fairseq.data.entailment_dataset import training_dataset
+from efl_fairseq.data.uca_dataset import UcaDataset
+from efl_fairseq.inference.formulation import formulate
+from efl_fairseq.inference.predictor import Predictor
+from efl_fairseq.zoo.manifest import Scoring
+from efl_fairseq.zoo.resolve import resolve
+from tests.plugin.rig import Rig
+from tests.tiny import NLI, WORDS, ticket_spec, tickets
+
+TWO = ("billing", "login")
+LEARN = "--lr 3e-3 --max-epoch 25 --batch-size 12 --dropout 0"
+
+
+def pairs(labels, each, seed):
+    rows = tickets(each, tuple(WORDS)[: len(labels)], seed)
+    rename = dict(zip(WORDS, labels, strict=False))
+    return [Example("my problem", rename[row.label], row.text) for row in rows]
+
+
+def scored(rows):
+    values = {"billing": 10.0, "delivery": 15.001, "login": 20.0}
+    return [replace(row, label=values[row.label]) for row in rows]
+
+
+def tagged(each, seed):
+    rows = tickets(each, seed=seed)
+    joined = zip(rows[::3], rows[1::3], strict=True)
+    both = [Example(f"{a.text} {b.text}", (a.label, b.label)) for a, b in joined]
+    return [replace(row, label=(row.label,)) for row in rows] + both
+
+
+TASKS = {
+    "binary": (ticket_spec(TWO), lambda each, seed: tickets(each, TWO, seed)),
+    "multiclass": (ticket_spec(), lambda each, seed: tickets(each, seed=seed)),
+    "multilabel": (ticket_spec(kind="multilabel"), tagged),
+    "pair": (
+        TaskSpec("classification", ("no", "yes"), pair=True),
+        lambda each, seed: pairs(("no", "yes"), each, seed),
+    ),
+    "nli": (TaskSpec("classification", NLI, pair=True), lambda each, seed: pairs(NLI, each, seed)),
+    "regression": (
+        TaskSpec("regression", (), ("It was great",), value_range=(10, 20)),
+        lambda each, seed: scored(tickets(each, seed=seed)),
+    ),
+}
+
+
+def predictions(model, rows):
+    predictor = Predictor(model)
+    return predictor.decide(predictor.probabilities(rows))
+
+
+def assert_learnt(model, rows):
+    truth = [row.label for row in rows]
+    expected = pytest.approx(truth, abs=2) if isinstance(truth[0], float) else truth
+    assert predictions(model, rows) == expected
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        *((task, "") for task in TASKS),
+        ("binary", "--separate-passes"),
+        ("multiclass", "--separate-passes --max-epoch 40 --batch-size 24"),
+        ("multiclass", "--freeze-layers 1"),
+        ("multiclass", "--bf16"),
+    ],
+)
+def test_each_kind_overfits_and_reloads(tmp_path, nli, task, options):
+    spec, make = TASKS[task]
+    rows = make(4, 0)
+    assert_learnt(Rig(tmp_path, nli, spec, train=rows).train(f"{LEARN} {options}"), rows)
+
+
+@pytest.mark.parametrize("options", ["--head classifier", "--head prompt", "--new-head"])
+@pytest.mark.parametrize("task", ["nli", "regression"])
+def test_each_baseline_head_overfits_from_a_plain_model(tmp_path, plain, task, options):
+    spec, make = TASKS[task]
+    template = "{text} ? {mask} , {second}" if spec.pair else "{text}{sep}It was {mask}."
+    words = ("late", "price", "great") if spec.pair else ("late", "great")
+    rows = make(4, 0)
+    rig = Rig(tmp_path, plain, replace(spec, prompt=Prompt(template, words)), train=rows)
+    assert_learnt(rig.train(f"{LEARN} --max-epoch 40 {options}"), rows)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+@pytest.mark.parametrize("batch", [1, 7])
+def test_metrics_equal_scikit_learn_and_scipy_at_any_batch_size(tmp_path, nli, task, batch):
+    spec, make = TASKS[task]
+    valid = random.Random(0).sample(make(15, 1), 25)
+    rig = Rig(tmp_path, nli, spec, train=make(4, 0), valid=valid)
+    truth = [row.label for row in valid]
+    found = predictions(rig.train(f"--max-epoch 4 --batch-size-valid {batch}"), valid)
+    assert len(set(found)) > 1
+    if task == "regression":
+        expected = {
+            "pearson": stats.pearsonr(truth, found).statistic,
+            "spearman": stats.spearmanr(truth, found).statistic,
+        }
+    else:
+        expected = {
+            "accuracy": metrics.accuracy_score(truth, found),
+            "macro_f1": metrics.f1_score(truth, found, average="macro"),
+            "matthews": metrics.matthews_corrcoef(truth, found),
+        }
+    if task == "binary":
+        expected["f1"] = metrics.f1_score(truth, found, pos_label=TWO[-1])
+    logged = rig.validation()
+    assert {name: logged[name] for name in expected} == pytest.approx(expected, abs=2e-5)
+
+
+def test_the_entailment_head_is_reused(tmp_path, nli):
+    rig = Rig(tmp_path, nli)
+    rig.train("--lr 1e-9")
+    torch.testing.assert_close(rig.weights(), resolve(nli).weights(), atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "options", ["--tokens-per-pass 30", "--use-old-adam", "--batch-size 4 --update-freq 3"]
+)
+def test_parts_and_fused_adam_give_the_plain_update(tmp_path, nli, options):
+    rig, common = Rig(tmp_path, nli), "--dropout 0 --batch-size 12 --adam-eps 1e-12"
+    rig.train(common, "fast")
+    rig.train(f"{common} {options}", "other")
+    fast, other = (Predictor(tmp_path / n).probabilities(tickets()) for n in ("fast", "other"))
+    assert fast == pytest.approx(other, abs=1e-3)
+
+
+def test_one_seed_gives_one_result(tmp_path, nli):
+    rig = Rig(tmp_path, nli)
+    for name, seed in (("a", 3), ("b", 3), ("c", 4)):
+        rig.train(f"--uca --separate-passes --seed {seed}", name)
+    a, b, c = (rig.weights(name)["heads.entailment.out.weight"] for name in "abc")
+    assert torch.equal(a, b) and not torch.equal(a, c)
+
+
+def paper_dataset(rig):
+    data = Binarized(rig.bin)
+    formulation = formulate(data.spec, Scoring(separate_passes=True), data.tokenizer, 128)
+    return training_dataset(data.split("train"), formulation, seed=1)
+
+
+def test_the_paper_pairs_each_description_with_k_own_and_k_other_texts(tmp_path, nli):
+    dataset = paper_dataset(Rig(tmp_path, nli))
+    pairs = {
+        dataset.formulation.described(*dataset.split.ids(row), column): (label, example.label)
+        for row, example in enumerate(dataset.split.examples)
+        for column, label in enumerate(WORDS)
+    }
+    counts = Counter()
+    for item in (dataset[index] for index in range(len(dataset))):
+        described, own = pairs[item.sequences[0]]
+        assert item.entails == (described == own)
+        counts[described, item.entails] += 1
+    assert list(counts.values()) == [4] * 6
+
+
+def test_uca_rows_are_fresh_each_epoch_and_reach_the_trainer(tmp_path, nli, monkeypatch):
+    rig, seen = Rig(tmp_path, nli), {}
+    plain, get = len(paper_dataset(rig)), UcaDataset.__getitem__
+
+    def spy(dataset, index):
+        seen.setdefault(dataset.epoch, {})[index] = item = get(dataset, index)
+        return item
+
+    monkeypatch.setattr(UcaDataset, "__getitem__", spy)
+    rig.train("--uca --separate-passes --uca-positives 3")
+    assert len(seen[1]) == len(seen[2]) == plain + 3 * (3 + UcaConfig().uca_negatives)
+    same = [index for index in seen[1] if seen[1][index] == seen[2][index]]
+    assert set(range(plain)) <= set(same) and len(same) < plain + 5

@@ -1,0 +1,61 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from efl_fairseq import UserError
+from efl_fairseq.files import atomic_file, atomic_folder
+from efl_fairseq.inference.predictor import Predictor
+
+PAIR = [("my parcel is late", "This example is delivery.")]
+
+
+def test_a_converted_folder_stands_alone(efl, nli, tmp_path):
+    source = shutil.copytree(nli, tmp_path / "source")
+    efl("convert", source, "-o", tmp_path / "model")
+    shutil.rmtree(source)
+    moved = (tmp_path / "model").rename(tmp_path / "moved")
+    assert np.array_equal(Predictor(moved).predict_proba(PAIR), Predictor(nli).predict_proba(PAIR))
+    assert {file.suffix for file in moved.iterdir()} == {".json", ".md", ".safetensors"}
+
+
+def test_only_a_model_is_replaced_and_only_when_asked(efl, nli, tmp_path):
+    model = tmp_path / "model"
+    efl("convert", nli, "-o", model)
+    assert "--overwrite" in efl.refusal("convert", nli, "-o", model)
+    efl("convert", nli, "-o", model, "--overwrite")
+    (model / "notes.txt").write_text("mine")
+    assert "would be lost" in efl.refusal("convert", nli, "-o", model, "--overwrite")
+    assert "not a model folder" in efl.refusal("convert", nli, "-o", tmp_path, "--overwrite")
+    assert (model / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("efl.json", lambda data: json.dumps(json.loads(data) | {"version": 2}).encode(), "Upgrade"),
+        ("efl.json", lambda data: data[:50], "damaged"),
+        ("model.safetensors", lambda data: data[:-100], "cut short"),
+        ("tokenizer.json", lambda data: data[:100], "tokenizer .* is damaged"),
+    ],
+)
+def test_a_damaged_or_newer_folder_is_refused(efl, nli, tmp_path, file, change, message):
+    efl("convert", nli, "-o", tmp_path / "model")
+    path = tmp_path / "model" / file
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(UserError, match=message):
+        Predictor(tmp_path / "model")
+
+
+def test_an_interrupted_write_leaves_what_was_there(tmp_path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder" / "file").write_text("old")
+    with pytest.raises(KeyboardInterrupt), atomic_folder(tmp_path / "folder") as scratch:
+        (scratch / "file").write_text("new")
+        raise KeyboardInterrupt
+    with pytest.raises(OSError), atomic_file(tmp_path / "folder" / "file") as scratch:
+        scratch.write_text("ne")
+        raise OSError(28, "No space left on device")
+    assert [path.name for path in tmp_path.rglob("*")] == ["folder", "file"]
+    assert (tmp_path / "folder" / "file").read_text() == "old"
