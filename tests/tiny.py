@@ -19,6 +19,8 @@ WORDS = {
 FILLER = ["my", "the", "please", "help", "with", "this", "today", "again", "problem", "about"]
 NLI = ("contradiction", "neutral", "entailment")
 SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
+# Random weights need far more training than a real checkpoint.
+LEARN = ("--epochs", "40", "--learning-rate", "3e-3")
 
 
 def sentence(label, rng):

@@ -34,7 +34,9 @@ def shared(text, descriptions):
 def mixed_sequences():
     rng = random.Random(0)
     texts = [tuple(rng.choices(range(4, 200), k=rng.randint(0, 40))) for _ in range(12)]
-    return [shared(t, DESCRIPTIONS[: i % 4]) if i % 4 else pair(t, (50,)) for i, t in enumerate(texts)]
+    return [
+        shared(t, DESCRIPTIONS[: i % 4]) if i % 4 else pair(t, (50,)) for i, t in enumerate(texts)
+    ]
 
 
 def close(ours, expected, atol=1e-5):
@@ -48,7 +50,9 @@ def test_copies_of_one_description_give_the_ordinary_pair(network, copies):
 
 
 def test_the_order_of_branches_does_not_matter(network):
-    close(network([shared(TEXT, DESCRIPTIONS[::-1])]).flip(0), network([shared(TEXT, DESCRIPTIONS)]))
+    close(
+        network([shared(TEXT, DESCRIPTIONS[::-1])]).flip(0), network([shared(TEXT, DESCRIPTIONS)])
+    )
 
 
 def test_one_pass_matches_transformers_under_a_mask_built_cell_by_cell(network, nli):
@@ -67,7 +71,9 @@ def test_one_pass_matches_transformers_under_a_mask_built_cell_by_cell(network, 
 
     tokens, positions, owners = zip(*cells, strict=True)
     mask = torch.tensor([[[[bias(asker, seen) for seen in owners] for asker in owners]]])
-    x = reference.roberta.embeddings(torch.tensor([tokens]), position_ids=torch.tensor([positions]) + 2)
+    x = reference.roberta.embeddings(
+        torch.tensor([tokens]), position_ids=torch.tensor([positions]) + 2
+    )
     states = reference.roberta.encoder(x, attention_mask=mask).last_hidden_state[0]
     expected = reference.classifier(states[[i for i, t in enumerate(tokens) if t == 0], None])
     close(network([shared(TEXT, DESCRIPTIONS)]), expected)

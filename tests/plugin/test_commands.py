@@ -13,7 +13,15 @@ from tests.plugin.rig import Rig, last_validation
 from tests.tiny import tickets
 
 HYDRA = Path(__file__).parents[2] / "examples" / "hydra"
-TORCHRUN = ("torchrun", "--nproc-per-node", 2, "--no-python", "--standalone", "--local-addr", "127.0.0.1")
+TORCHRUN = (
+    "torchrun",
+    "--nproc-per-node",
+    2,
+    "--no-python",
+    "--standalone",
+    "--local-addr",
+    "127.0.0.1",
+)
 
 
 @pytest.fixture

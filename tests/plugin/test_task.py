@@ -74,9 +74,9 @@ def assert_learnt(model, rows):
 @pytest.mark.parametrize(
     ("task", "options"),
     [
-        *((task, "") for task in TASKS),
+        *((task, "") for task in TASKS if task != "multilabel"),
+        ("multilabel", "--max-epoch 100 --batch-size 16"),
         ("binary", "--separate-passes"),
-        ("multiclass", "--separate-passes --max-epoch 40 --batch-size 24"),
         ("multiclass", "--freeze-layers 1"),
         ("multiclass", "--bf16"),
     ],
@@ -85,6 +85,26 @@ def test_each_kind_overfits_and_reloads(tmp_path, nli, task, options):
     spec, make = TASKS[task]
     rows = make(4, 0)
     assert_learnt(Rig(tmp_path, nli, spec, train=rows).train(f"{LEARN} {options}"), rows)
+
+
+def test_the_papers_sampled_pairs_teach_most_rows(tmp_path, nli):
+    """Not all: a text may never be drawn as a negative for one of the other labels."""
+    model = Rig(tmp_path, nli).train(f"{LEARN} --separate-passes --max-epoch 40 --batch-size 24")
+    assert (
+        metrics.accuracy_score([row.label for row in tickets()], predictions(model, tickets()))
+        > 0.8
+    )
+
+
+def test_a_label_without_rows_is_left_out_of_the_loss(tmp_path, nli):
+    """With separate passes, the model is then exactly one that never knew of the label."""
+    rows, options = tickets(4, TWO), "--dropout 0 --tokens-per-pass 1"
+    spec = ticket_spec((*TWO, "delivery"), "multilabel")
+    rows = [replace(row, label=(row.label,)) for row in rows]
+    for name, known in (("with", spec), ("without", ticket_spec(TWO, "multilabel"))):
+        Rig(tmp_path, nli, known, train=rows).train(f"{options} --separate-passes", name)
+    with_it, without = (Predictor(tmp_path / n).probabilities(rows) for n in ("with", "without"))
+    assert with_it[:, :2] == pytest.approx(without, abs=1e-4)
 
 
 @pytest.mark.parametrize("options", ["--head classifier", "--head prompt", "--new-head"])

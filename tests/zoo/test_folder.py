@@ -34,7 +34,11 @@ def test_only_a_model_is_replaced_and_only_when_asked(efl, nli, tmp_path):
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("efl.json", lambda data: json.dumps(json.loads(data) | {"version": 2}).encode(), "Upgrade"),
+        (
+            "efl.json",
+            lambda data: json.dumps(json.loads(data) | {"version": 2}).encode(),
+            "Upgrade",
+        ),
         ("efl.json", lambda data: data[:50], "damaged"),
         ("model.safetensors", lambda data: data[:-100], "cut short"),
         ("tokenizer.json", lambda data: data[:100], "tokenizer .* is damaged"),

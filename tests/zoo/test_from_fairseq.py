@@ -52,7 +52,9 @@ def test_stock_checkpoints_give_stock_logits(tmp_path, old):
     folder.mkdir()
     shutil.copy(tmp_path / "hf" / "sentencepiece.bpe.model", folder)
     state = model.state_dict()
-    checkpoint = as_in_2019(state) | {"args": args} if old else {"model": state, "cfg": {"model": args}}
+    checkpoint = (
+        as_in_2019(state) | {"args": args} if old else {"model": state, "cfg": {"model": args}}
+    )
     torch.save(checkpoint, folder / "model.pt", _use_new_zipfile_serialization=not old)
 
     tokens = (0, 9, 17, 30, 2, 2, 11, 2)

@@ -1,0 +1,33 @@
+from efl_fairseq.benchmarks.results import Result
+from efl_fairseq.benchmarks.settings import Settings
+
+
+def store(folder, accuracy, name="sst2", languages=None, **settings):
+    chosen = Settings(name, max_eval=400, **settings).with_model()
+    metrics = {"accuracy": accuracy, "macro_f1": accuracy}
+    result = Result(chosen, metrics, languages or {}, {"train": 16, "evaluation": 400}, {}, "a CPU")
+    result.write(folder / f"{chosen.name}.json")
+    assert Result.read(folder / f"{chosen.name}.json") == result
+
+
+def test_our_figures_stand_beside_the_papers(efl, tmp_path):
+    store(tmp_path, 0.90, seed=1)
+    store(tmp_path, 0.92, seed=2)
+    store(tmp_path, 0.70, "mr")
+    store(tmp_path, 0.55, model="roberta.base", source="mnli")
+    store(tmp_path, 0.6, "xnli", {"de": {"accuracy": 0.6}}, multilingual="zero-shot")
+    page = efl("report", tmp_path)
+    assert (
+        "| EFL | 91.0 (1.4) [2 × 400]<br>*90.8 (1.0)* | 70.0 [1 × 400] **not reproduced**" in page
+    )
+    assert "| LM-BFF | not run<br>*79.9 (6.0)*" in page
+    assert "| SST-2 | EFL, roberta.base, from mnli | accuracy | 55.0 [1 × 400] | – |" in page
+    assert "| XNLI: EFL, zero-shot | 60.0 |" in page and "(model-size.png)" in page
+    assert (tmp_path / "README.md").read_text() == page
+
+
+def test_a_page_of_the_users_is_not_replaced(efl, tmp_path):
+    assert "no results" in efl.refusal("report", tmp_path)
+    store(tmp_path, 0.9)
+    (tmp_path / "README.md").write_text("mine")
+    assert "Move it" in efl.refusal("report", tmp_path)

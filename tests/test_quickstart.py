@@ -1,0 +1,9 @@
+from pathlib import Path
+
+QUICKSTART = Path(__file__).parents[1] / "examples" / "quickstart" / "run.sh"
+
+
+def test_the_demo_runs_from_sample_to_predictions(shell, nli):
+    printed = shell(QUICKSTART, "demo", MODEL=nli, FREEZE_LAYERS=1).stdout
+    assert "epoch 005, loss" in printed and "24 rows: accuracy" in printed
+    assert printed.splitlines()[-1].startswith("Still waiting for my package.\t")
