@@ -18,7 +18,7 @@ demo: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" examples/quickstart/run.sh demo
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

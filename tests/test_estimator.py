@@ -17,7 +17,7 @@ from tests.tiny import WORDS, tickets
 
 TEXTS = [row.text for row in tickets()]
 LABELS = [row.label for row in tickets()]
-LEARN = {"epochs": 60, "learning_rate": 3e-3}
+LEARN = {"epochs": 40, "learning_rate": 2e-3}
 
 
 class Column:

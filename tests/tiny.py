@@ -20,7 +20,7 @@ FILLER = ["my", "the", "please", "help", "with", "this", "today", "again", "prob
 NLI = ("contradiction", "neutral", "entailment")
 SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
 # Random weights need far more training than a real checkpoint.
-LEARN = ("--epochs", "40", "--learning-rate", "3e-3")
+LEARN = ("--epochs", "40", "--learning-rate", "2e-3")
 
 
 def sentence(label, rng):
@@ -63,20 +63,22 @@ def _write_sentencepiece(folder):
     return len(model) + 2
 
 
-def write_checkpoint(folder, *, classes=NLI, family="roberta", layers=2):
+def write_checkpoint(folder, *, classes=NLI, family="roberta", layers=3):
     """`classes=None` gives a plain model with its language-model head. Returns the reference."""
     folder.mkdir(parents=True, exist_ok=True)
     config = transformers.AutoConfig.for_model(
         family,
         vocab_size=_write_bpe(folder) if family == "roberta" else _write_sentencepiece(folder),
-        hidden_size=32,
+        hidden_size=64,
         num_hidden_layers=layers,
         num_attention_heads=4,
-        intermediate_size=64,
+        intermediate_size=128,
         max_position_embeddings=130,
         type_vocab_size=1,
         layer_norm_eps=1e-5,
-        initializer_range=0.2,
+        initializer_range=0.15,
+        hidden_dropout_prob=0.01,
+        attention_probs_dropout_prob=0.01,
         id2label=dict(enumerate(classes or "ab")),
         label2id={name: index for index, name in enumerate(classes or "ab")},
     )

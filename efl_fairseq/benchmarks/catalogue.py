@@ -32,6 +32,8 @@ class Benchmark:
     other_descriptions: tuple[str, ...]
     # The benchmark whose training rows serve, where this one has none.
     trains_on: str | None
+    # Shots are drawn from the rows that match, if there are enough of them.
+    shot_pattern: str | None
     markup: tuple[str, ...] = field(repr=False)
     layouts: tuple[Layout, ...] = field(repr=False, hash=False)
     figures: Mapping[str, Any] = field(repr=False, hash=False)
@@ -74,6 +76,7 @@ def _benchmark(name: str, entry: dict[str, Any]) -> Benchmark:
         long_texts=entry.get("long_texts", False),
         in_paper=bool(figures),
         other_descriptions=tuple(figures.get("descriptions", ())),
+        shot_pattern=entry.get("shot_pattern"),
         trains_on=entry.get("trains_on"),
         markup=tuple(entry.get("markup", ())),
         layouts=layouts,

@@ -1,13 +1,14 @@
 """The rows of one run: the shots that it trains on, and the sets that it is scored on."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from efl_fairseq.benchmarks import catalogue, layouts
+from efl_fairseq.benchmarks import catalogue, layouts, markup
 from efl_fairseq.benchmarks.settings import Settings
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.corpus.sampling import cap, draw_shots
+from efl_fairseq.corpus.sampling import cap, draw_shots, strata
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 
@@ -54,13 +55,16 @@ def draw_source(settings: Settings, places: Places) -> Rows:
 
 def draw(settings: Settings, places: Places) -> Rows:
     benchmark = catalogue.get(settings.benchmark)
-    load = partial(layouts.load, detokenize=settings.detokenize, train_file=settings.train_file)
-    splits = load(benchmark, _own(places.data, benchmark.name))
+    load = partial(layouts.load, train_file=settings.train_file)
+    splits, origin = load(benchmark, _own(places.data, benchmark.name)), benchmark
     pool, evaluation, spec = splits.train, splits.evaluation, benchmark.spec
     if benchmark.trains_on and not pool:
-        folder = _other(places.data, benchmark.trains_on)
-        pool = load(catalogue.get(benchmark.trains_on), folder).train
-    train = pool if settings.k is None else draw_shots(pool, spec, settings.k, settings.seed)
+        origin = catalogue.get(benchmark.trains_on)
+        pool = load(origin, _other(places.data, origin.name)).train
+    train = pool
+    if settings.k is not None:
+        pool = _fit_for_shots(pool, origin, settings.k)
+        train = draw_shots(pool, spec, settings.k, settings.seed)
 
     if settings.spare:
         seen = {(example.text, example.second) for example in train}
@@ -74,6 +78,10 @@ def draw(settings: Settings, places: Places) -> Rows:
         raise UserError("Translate-train needs translated training files. Add --languages DIR.")
     evaluation = {code: cap(rows, settings.max_eval) for code, rows in evaluation.items()}
 
+    if settings.detokenize and origin.tokenized:
+        train = _detokenized(train)
+    if settings.detokenize and benchmark.tokenized and not places.languages:
+        evaluation = {code: _detokenized(rows) for code, rows in evaluation.items()}
     if settings.description:
         if len(spec.descriptions) != 2:
             raise UserError(f"--description is for two described classes, unlike {benchmark.name}.")
@@ -83,6 +91,17 @@ def draw(settings: Settings, places: Places) -> Rows:
             raise UserError(f"--swap-pair is for pair tasks, and {benchmark.name} is not one.")
         train, evaluation = _swapped(train), {c: _swapped(r) for c, r in evaluation.items()}
     return Rows(spec, train, evaluation)
+
+
+def _fit_for_shots(pool: list[Example], benchmark: catalogue.Benchmark, k: int) -> list[Example]:
+    if benchmark.shot_pattern is None:
+        return pool
+    matching = [example for example in pool if re.fullmatch(benchmark.shot_pattern, example.text)]
+    return matching if min(map(len, strata(matching, benchmark.spec).values())) >= k else pool
+
+
+def _detokenized(rows: list[Example]) -> list[Example]:
+    return [replace(row, text=markup.detokenize(row.text)) for row in rows]
 
 
 def _swapped(rows: list[Example]) -> list[Example]:

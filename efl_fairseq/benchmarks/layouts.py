@@ -4,7 +4,7 @@ import random
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -40,7 +40,6 @@ def load(
     benchmark: Benchmark,
     folder: Path,
     *,
-    detokenize: bool = False,
     train_file: str | None = None,
 ) -> Splits:
     """`train_file` names another training file, in the folder or by an absolute path."""
@@ -49,10 +48,7 @@ def load(
     # A set in several languages is there to score a model trained on another benchmark.
     if not splits.train and "" in splits.evaluation:
         raise _missing(benchmark, folder, "train")
-    if not (detokenize and benchmark.tokenized):
-        return splits
-    evaluation = {key: _detokenized(rows) for key, rows in splits.evaluation.items()}
-    return Splits(_detokenized(splits.train), evaluation)
+    return splits
 
 
 def load_languages(benchmark: Benchmark, folder: Path) -> dict[str, Splits]:
@@ -199,10 +195,3 @@ def _split(benchmark: Benchmark, folder: Path, file: _File) -> Splits:
         raise UserError(f"{folder / file.name} has too few rows to split. Download it again.")
     by_row = attrgetter("row")
     return Splits(sorted(train, key=by_row), {"": sorted(held_out, key=by_row)})
-
-
-def _detokenized(examples: list[Example]) -> list[Example]:
-    return [
-        replace(e, text=markup.detokenize(e.text), second=e.second and markup.detokenize(e.second))
-        for e in examples
-    ]

@@ -51,6 +51,8 @@ def groups(results: Iterable[Result]) -> list[Group]:
 
 def papers_figure(settings: Settings, metric: str | None = None) -> paper.Figure | None:
     """None unless the paper has this very set-up, however many rows it was scored on."""
+    if settings.source:
+        return None
     usual = Settings(
         settings.benchmark,
         settings.method,

@@ -71,6 +71,7 @@ def _write_random_checkpoint(folder: Path, size: Size, texts: list[str]) -> None
         max_position_embeddings=514,
         type_vocab_size=1,
         id2label=dict(enumerate(NLI_LABELS[3])),
+        label2id={name: index for index, name in enumerate(NLI_LABELS[3])},
     )
     torch.manual_seed(0)
     transformers.RobertaForSequenceClassification(config).save_pretrained(folder)

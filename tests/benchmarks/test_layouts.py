@@ -67,13 +67,6 @@ def test_umsab_drops_neutral_rows_and_keeps_row_numbers(tmp_path):
     assert len(splits.train) == 8 and splits.train[0].text.endswith("<3")
 
 
-def test_only_tokenized_corpora_are_detokenized(tmp_path):
-    assert made("sst2", tmp_path, detokenize=True).train[0].text.endswith("dull, isn't it?")
-    write(tmp_path / "train.tsv", ["xx\t1\t\tLeft , as it is ."])
-    write(tmp_path / "dev.tsv", ["xx\t1\t\tSo is this ."])
-    assert load("cola", tmp_path, detokenize=True).train[0].text == "Left , as it is ."
-
-
 def test_a_raw_corpus_gives_2000_held_out_rows(tmp_path):
     write_corpus(("rt-polarity.neg", "rt-polarity.pos"), tmp_path, 510)
     splits = load("mr", tmp_path)

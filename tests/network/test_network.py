@@ -95,7 +95,7 @@ def test_linear_layers_see_no_padding_and_the_last_only_what_is_read(network):
     for layer in network.encoder.layers:
         layer.expand.register_forward_hook(lambda _, given, out: rows.append(len(out)))
     network(sequences)
-    assert rows == [sum(map(len, sequences)), sum(s.outputs for s in sequences)]
+    assert rows == [*[sum(map(len, sequences))] * 2, sum(s.outputs for s in sequences)]
 
 
 @pytest.mark.parametrize(("room", "runs"), [(1 << 30, 1), (0, 3)])
@@ -105,14 +105,17 @@ def test_frozen_layers_run_once_while_there_is_room(network, monkeypatch, room, 
     expected = network(sequences)
     network.freeze(1)
     network.train()
-    network.encoder.layers[1].eval()  # Dropout stays on only above the frozen layers.
+    network.encoder.layers[1:].eval()  # Dropout stays on only above the frozen layers.
     network.encoder.layers[0].register_forward_hook(lambda *_: calls.append(1))
     for _ in range(3):
         close(network(sequences), expected)
     assert len(calls) == runs
     network(sequences).sum().backward()
     trained = {name for name, p in network.named_parameters() if p.grad is not None}
-    assert all(name.startswith(("encoder.layers.1", "heads")) for name in trained) and trained
+    assert (
+        all(name.startswith(("encoder.layers.1", "encoder.layers.2", "heads")) for name in trained)
+        and trained
+    )
 
 
 def test_int8_is_near_fp32_and_independent_of_the_batch(network):

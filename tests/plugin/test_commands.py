@@ -92,7 +92,7 @@ def test_two_processes_equal_one_and_resume(rig, shell, tmp_path):
 def test_a_named_architecture_sets_the_checkpoint():
     from fairseq import options
 
-    line = "bin --task entailment_fewshot --arch efl_xlmr_base --bf16".split()
+    line = ["bin", "--task", "entailment_fewshot", "--arch", "efl_xlmr_base", "--bf16"]
     args = options.parse_args_and_arch(options.get_training_parser(), line)
     assert (args.pretrained, args.tpu) == ("xlmr.base", False)
 

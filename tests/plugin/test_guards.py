@@ -21,7 +21,7 @@ from tests.tiny import ticket_spec, tickets, write_checkpoint
         ("--criterion cross_entropy", "Use entailment_fewshot"),
         ("--fp16", "need a CUDA GPU"),
         ("--max-epoch 0", "never end"),
-        ("--freeze-layers 2", "has 2 layers"),
+        ("--freeze-layers 3", "has 3 layers"),
         ("--head prompt", "needs data with a prompt"),
         ("--valid-subset dev", "no rows in a split 'dev'"),
         ("--uca --uca-positives -1", "uca-positives"),

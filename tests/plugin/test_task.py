@@ -23,7 +23,7 @@ from tests.plugin.rig import Rig
 from tests.tiny import NLI, WORDS, ticket_spec, tickets
 
 TWO = ("billing", "login")
-LEARN = "--lr 3e-3 --max-epoch 25 --batch-size 12 --dropout 0"
+LEARN = "--lr 2e-3 --max-epoch 25 --batch-size 12 --dropout 0"
 
 
 def pairs(labels, each, seed):
