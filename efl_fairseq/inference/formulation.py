@@ -12,7 +12,7 @@ from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.limits import MAX_DESCRIPTION_TOKENS
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
-from efl_fairseq.network.packing import TokenSequence, within_budget
+from efl_fairseq.network.packing import TokenSequence, even_runs
 from efl_fairseq.zoo.manifest import Scoring
 from efl_fairseq.zoo.tokenizer import Ids, Tokenizer
 
@@ -182,10 +182,7 @@ def _against_zero(scores: Tensor, spec: TaskSpec) -> Tensor:
 
 
 def _even_groups(branches: Sequence[Ids]) -> list[tuple[Ids, ...]]:
-    sizes = [len(branch) for branch in branches]
-    count = -(-sum(sizes) // LABEL_TOKENS_PER_SEQUENCE)
-    budget = sum(sizes) // count + max(sizes)
-    runs = within_budget(range(len(sizes)), sizes, budget)
+    runs = even_runs(range(len(branches)), [*map(len, branches)], LABEL_TOKENS_PER_SEQUENCE)
     return [tuple(branches[index] for index in run) for run in runs]
 
 

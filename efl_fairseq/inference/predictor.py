@@ -93,7 +93,9 @@ class Predictor:
     @property
     def rows_per_step(self) -> int:
         """Enough rows to sort into even batches, and few enough to keep memory flat."""
-        return max(16, self.network.pass_budget // 2 // max(1, self.spec.outputs // 4))
+        return max(
+            16, self.network.pass_budget(training=False) // 4 // max(1, self.spec.outputs // 4)
+        )
 
     @torch.inference_mode()
     def probabilities(self, examples: Sequence[Example], *, progress: bool = False) -> np.ndarray:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from efl_fairseq.network.packing import Batch, View
+from efl_fairseq.network.packing import Batch, Block, View
 
 
 @dataclass(frozen=True)
@@ -68,19 +68,25 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor, view: View) -> Tensor:
         """[N, width] to [rows that ask, width]."""
-        key_value = view.keys.spread(self.key_value(x)).unflatten(2, (2, self.heads, -1))
-        key, value = key_value.permute(2, 0, 3, 1, 4)  # each [B, heads, T, head width]
+        key_values = self.key_value(x).split([len(b.keys.filled) for b in view.blocks])
         if view.rows is not None:
             x = x.index_select(0, view.rows)
-        query = view.queries.spread(self.query(x)).unflatten(2, (self.heads, -1)).transpose(1, 2)
-        mixed = functional.scaled_dot_product_attention(
-            query, key, value, view.bias, self.attention_dropout if self.training else 0.0
-        )
-        mixed = view.queries.gather(mixed.transpose(1, 2).flatten(2))
+        queries = self.query(x).split([len(b.queries.filled) for b in view.blocks])
+        parts = [self._attend(*part) for part in zip(queries, key_values, view.blocks, strict=True)]
+        mixed = torch.cat(parts) if len(parts) > 1 else parts[0]
         x = self.attended_norm(self.dropout(self.attended(mixed)).add_(x))
         hidden = self.expand(x)
         hidden = functional.gelu(hidden) if hidden.requires_grad else torch.ops.aten.gelu_(hidden)
         return self.norm(self.dropout(self.contract(hidden)).add_(x))
+
+    def _attend(self, query: Tensor, key_value: Tensor, block: Block) -> Tensor:
+        key_value = block.keys.spread(key_value).unflatten(2, (2, self.heads, -1))
+        key, value = key_value.permute(2, 0, 3, 1, 4)  # each [B, heads, T, head width]
+        query = block.queries.spread(query).unflatten(2, (self.heads, -1)).transpose(1, 2)
+        mixed = functional.scaled_dot_product_attention(
+            query, key, value, block.bias, self.attention_dropout if self.training else 0.0
+        )
+        return block.queries.gather(mixed.transpose(1, 2).flatten(2))
 
 
 class Encoder(nn.Module):

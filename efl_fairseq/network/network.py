@@ -1,7 +1,7 @@
 """An encoder with one head: the one forward pass that training and prediction share."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,8 @@ from efl_fairseq.network.heads import ClassHead, WordHead
 from efl_fairseq.network.packing import Batch, TokenSequence, by_length, pack
 
 # Enough rows for matrix products to reach their full rate, and no more.
-TOKENS_PER_PASS = {"cpu": 1024, "cuda": 16384}
+# Training on a CPU takes fewer, since it keeps about 2 MB a token for the backward pass.
+CPU_TRAINING_TOKENS, CPU_TOKENS, GPU_TOKENS = 1024, 2000, 16384
 CACHE_BYTES = 1 << 30
 
 
@@ -31,6 +32,7 @@ class Network(nn.Module):
         self.frozen_layers = 0
         self._cache: dict[TokenSequence, Tensor] = {}
         self._cache_bytes = 0
+        self._compiled = False
         with torch.device("meta"):
             self.encoder = Encoder(config)
             if isinstance(outputs, int):
@@ -74,20 +76,22 @@ class Network(nn.Module):
             module.eval()
         return self
 
-    def compile_layers(self) -> None:
+    def compile_layers(self, **options: Any) -> None:
+        self._compiled = True
         for layer in self.encoder.layers:
-            layer.compile(dynamic=True)
+            layer.compile(dynamic=True, **options)
 
-    @property
-    def pass_budget(self) -> int:
-        device = self.encoder.embeddings.tokens.weight.device.type
-        return self.tokens_per_pass or TOKENS_PER_PASS.get(device, TOKENS_PER_PASS["cpu"])
+    def pass_budget(self, *, training: bool) -> int:
+        on_cpu = CPU_TRAINING_TOKENS if training else CPU_TOKENS
+        on_gpu = self.encoder.embeddings.tokens.weight.is_cuda
+        return self.tokens_per_pass or (GPU_TOKENS if on_gpu else on_cpu)
 
     def forward(self, sequences: Sequence[TokenSequence]) -> Tensor:
         """The head's float32 logits for each place that is read, in order: [reads, classes]."""
         (head,) = self.heads.values()
         found: dict[int, Tensor] = {}
-        for indices in by_length([len(sequence) for sequence in sequences], self.pass_budget):
+        budget = self.pass_budget(training=self.training)
+        for indices in by_length([len(sequence) for sequence in sequences], budget):
             chosen = [sequences[index] for index in indices]
             batch = self._pack(chosen)
             if self.training and self.frozen_layers:
@@ -101,7 +105,8 @@ class Network(nn.Module):
 
     def _pack(self, sequences: Sequence[TokenSequence]) -> Batch:
         like = self.encoder.embeddings.tokens.weight
-        return pack(sequences, like.device, like.dtype)
+        exact = not (like.is_cuda or self.training or self._compiled)
+        return pack(sequences, like.device, like.dtype, exact=exact)
 
     @torch.no_grad()
     def _remembered(self, sequences: Sequence[TokenSequence]) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -70,12 +71,19 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class View:
-    """Which tokens ask in attention, and what each may see."""
+class Block:
+    """Neighbouring sequences that go through attention together, and what each token may see."""
 
     keys: Grid
     queries: Grid
     bias: Tensor  # [B, 1, queries, keys]
+
+
+@dataclass(frozen=True)
+class View:
+    """Which tokens ask in attention."""
+
+    blocks: tuple[Block, ...]
     rows: Tensor | None = None  # the packed rows that ask, if not all do
 
 
@@ -87,36 +95,47 @@ class Batch:
     reads_only: View
 
 
-def pack(sequences: Sequence[TokenSequence], device: torch.device, dtype: torch.dtype) -> Batch:
+def pack(
+    sequences: Sequence[TokenSequence], device: torch.device, dtype: torch.dtype, *, exact: bool
+) -> Batch:
+    """With `exact`, only sequences of one length share a block, so even attention has no padding.
+
+    Otherwise there is one block: one kernel launch, and one node in the backward pass.
+    """
     layouts = [sequence.layout() for sequence in sequences]
-    lengths = [len(sequence) for sequence in sequences]
     tokens, positions, groups = (
         _on(device, np.concatenate([layout[part] for layout in layouts])) for part in range(3)
     )
-    starts = np.cumsum([0, *lengths[:-1]])
-    reads = _on(device, np.concatenate([s + x[3] for s, x in zip(starts, layouts, strict=True)]))
-    grid = Grid.of(lengths, device)
-    read_grid = Grid.of([sequence.outputs for sequence in sequences], device)
+    starts = np.cumsum([0, *map(len, sequences)])
+    reads = _on(device, np.concatenate([s + x[3] for s, x in zip(starts, layouts, strict=False)]))
 
+    runs = [list(run) for _, run in groupby(sequences, len)] if exact else [sequences]
+    key_groups = groups.split([sum(map(len, run)) for run in runs])
+    read_groups = groups[reads].split([sum(s.outputs for s in run) for run in runs])
+    everything, reads_only = [], []
+    for run, keys, read in zip(runs, key_groups, read_groups, strict=True):
+        everything.append(_block(run, keys, keys, [len(s) for s in run], dtype))
+        reads_only.append(_block(run, keys, read, [s.outputs for s in run], dtype))
+    return Batch(tokens, positions, View(tuple(everything)), View(tuple(reads_only), reads))
+
+
+def _block(
+    sequences: Sequence[TokenSequence],
+    key_groups: Tensor,
+    query_groups: Tensor,
+    query_counts: Sequence[int],
+    dtype: torch.dtype,
+) -> Block:
+    device, lengths = key_groups.device, [len(sequence) for sequence in sequences]
+    keys, queries = Grid.of(lengths, device), Grid.of(query_counts, device)
+    key, query = keys.spread(key_groups)[:, None, :], queries.spread(query_groups)[:, :, None]
     real = torch.arange(max(lengths), device=device) < _on(device, np.array(lengths))[:, None]
-    shares = -np.log([sequence.outputs for sequence in sequences])
-    share = _on(device, shares).to(dtype)[:, None, None]
-    key = grid.spread(groups)[:, None, :]
-
-    def bias(query_groups: Tensor) -> Tensor:
-        # A branch sees the trunk and itself. The trunk sees everything, and the branches
-        # together weigh as much as one would.
-        query = query_groups[:, :, None]
-        seen = real[:, None, :] & ((key == 0) | (query == 0) | (query == key))
-        weight = share * ((query == 0) & (key > 0))
-        return weight.masked_fill(~seen, -torch.inf)[:, None]
-
-    return Batch(
-        tokens,
-        positions,
-        View(grid, grid, bias(grid.spread(groups))),
-        View(grid, read_grid, bias(read_grid.spread(groups[reads])), reads),
-    )
+    share = _on(device, -np.log([sequence.outputs for sequence in sequences])).to(dtype)
+    # A branch sees the trunk and itself. The trunk sees everything, and the branches together
+    # weigh as much as one would.
+    seen = real[:, None, :] & ((key == 0) | (query == 0) | (query == key))
+    weight = share[:, None, None] * ((query == 0) & (key > 0))
+    return Block(keys, queries, weight.masked_fill(~seen, -torch.inf)[:, None])
 
 
 def _on(device: torch.device, array: np.ndarray) -> Tensor:
@@ -143,6 +162,14 @@ def within_budget(
         yield run
 
 
-def by_length(sizes: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
+def even_runs(indices: Iterable[int], sizes: Sequence[int], max_tokens: int) -> list[list[int]]:
+    """As few runs as `within_budget` makes, but without a small one left over at the end."""
+    indices = list(indices)
+    runs = list(within_budget(indices, sizes, max_tokens))
+    share = sum(sizes) // max(len(runs), 1) + max(sizes, default=0)
+    return list(within_budget(indices, sizes, min(share, max_tokens)))
+
+
+def by_length(sizes: Sequence[int], max_tokens: int) -> list[list[int]]:
     """Batches of rows of like length."""
-    return within_budget(sorted(range(len(sizes)), key=sizes.__getitem__), sizes, max_tokens)
+    return even_runs(sorted(range(len(sizes)), key=sizes.__getitem__), sizes, max_tokens)

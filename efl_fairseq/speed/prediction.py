@@ -21,7 +21,7 @@ from efl_fairseq.training.budget import matrix_rate
 logger = logging.getLogger(__name__)
 
 BENCHMARKS = ("sst2", "agnews")
-BATCH_SIZES = {"cpu": (4, 8, 16, 32), "cuda": (16, 64, 256)}
+BATCH_SIZES = {"cpu": (2, 4, 8, 16, 32), "cuda": (16, 64, 256)}
 LABEL_COUNTS = (2, 6, 20, 77)
 
 
@@ -75,7 +75,9 @@ def against_peers(model: str, data: Path, rows: int, rounds: int) -> dict[str, A
             sides[peer] = make(sizes[peer])
         logger.info("Timing %s, with the batch sizes %s.", name, sizes)
 
-        probe = partial(matrix_rate, device, predictor.network.pass_budget, repeats=40)
+        probe = partial(
+            matrix_rate, device, predictor.network.pass_budget(training=False), repeats=40
+        )
         works = {"rate": probe} | {side: partial(label, texts) for side, label in sides.items()}
         labels, taken = timing.in_turn(works, rounds)
         rate = float(np.median(labels["rate"]))

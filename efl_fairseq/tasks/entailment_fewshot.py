@@ -146,7 +146,7 @@ class EntailmentFewshotTask(FairseqTask):
     ) -> tuple[Any, int, dict[str, Any]]:
         """Runs a large batch in parts, whose gradients add up to the whole batch's."""
         items, logs = sample["items"], []
-        parts = list(by_length([item.tokens for item in items], model.pass_budget))
+        parts = by_length([item.tokens for item in items], model.pass_budget(training=True))
         for part in parts:
             wait = part is not parts[-1] and hasattr(model, "no_sync")
             try:

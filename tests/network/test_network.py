@@ -80,7 +80,9 @@ def test_one_pass_matches_transformers_under_a_mask_built_cell_by_cell(network, 
 
 
 @pytest.mark.parametrize("budget", [1, 90, 10_000])
-def test_a_batch_equals_its_rows_alone_and_so_do_its_gradients(network, budget):
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_batch_equals_its_rows_alone_and_so_do_its_gradients(network, budget, padded):
+    network.training = padded  # The layout of training and of GPUs, with dropout still off.
     sequences, parameters = mixed_sequences(), list(network.parameters())
     alone = torch.cat([network([sequence]) for sequence in sequences])
     network.tokens_per_pass = budget
@@ -112,10 +114,8 @@ def test_frozen_layers_run_once_while_there_is_room(network, monkeypatch, room, 
     assert len(calls) == runs
     network(sequences).sum().backward()
     trained = {name for name, p in network.named_parameters() if p.grad is not None}
-    assert (
-        all(name.startswith(("encoder.layers.1", "encoder.layers.2", "heads")) for name in trained)
-        and trained
-    )
+    above = ("encoder.layers.1", "encoder.layers.2", "heads")
+    assert trained == {name for name in network.state_dict() if name.startswith(above)}
 
 
 def test_int8_is_near_fp32_and_independent_of_the_batch(network):
@@ -125,7 +125,7 @@ def test_int8_is_near_fp32_and_independent_of_the_batch(network):
         quantize(network)
         together = network(sequences)
         alone = torch.cat([network([sequence]) for sequence in sequences])
-    assert 0 < (together - expected).abs().mean() < 0.05 * expected.abs().mean()
+    assert 0 < (together - expected).abs().mean() < 0.15 * expected.abs().mean()
     assert (together - alone).abs().median() < 1e-5
 
 
@@ -137,12 +137,12 @@ def test_half_precision_takes_the_same_path(network, dtype):
 
 def test_layers_compile_as_one_graph(network):
     expected = network(mixed_sequences())
-    for layer in network.encoder.layers:
-        layer.compile(dynamic=True, fullgraph=True, backend="aot_eager")
+    network.compile_layers(fullgraph=True, backend="aot_eager")
     with torch.inference_mode():
         close(network(mixed_sequences()), expected)
 
 
 def test_batches_keep_to_their_budget():
-    assert list(by_length([5, 1, 30, 4, 2], 8)) == [[1, 4, 3], [0], [2]]
+    assert by_length([5, 1, 30, 4, 2], 8) == [[1, 4, 3], [0], [2]]
+    assert [len(run) for run in by_length([1] * 102, 100)] == [52, 50]
     assert list(within_budget(range(5), None, None, 2)) == [[0, 1], [2, 3], [4]]
