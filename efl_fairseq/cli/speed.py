@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", type=Path, required=True, metavar="DIR", help="has sst2/, agnews/ and banking77/")
     add("--only", choices=PARTS, action="append", help="run this part; may be repeated")
     add("--model", default=DEFAULT, metavar="NAME|DIR", help="in the Hugging Face layout")
-    add("--rows", type=positive, metavar="N", help="default: 64, and 400 for accuracy")
+    add("--rows", type=positive, metavar="N", help="default: 48, and 400 for accuracy")
     add("--rounds", type=positive, default=3, metavar="N", help="turns that each peer takes")
 
 
@@ -31,9 +31,9 @@ def run(args: argparse.Namespace) -> None:
 
     model, rows = NAMED.get(args.model, args.model), args.rows
     parts = {
-        "peers": lambda: prediction.against_peers(model, args.data, rows or 64, args.rounds),
+        "peers": lambda: prediction.against_peers(model, args.data, rows or 48, args.rounds),
         "accuracy": lambda: prediction.accuracy(model, args.data, rows or 400),
-        "scaling": lambda: prediction.scaling(model, args.data, rows or 64),
+        "scaling": lambda: prediction.scaling(model, args.data, rows or 48),
         "training": lambda: training.against_stock(model, args.data),
     }
     report: dict[str, Any] = {"model": model, "hardware": describe_hardware()}

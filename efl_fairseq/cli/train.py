@@ -53,9 +53,8 @@ def run(args: argparse.Namespace) -> None:
 
     from efl_fairseq.training.continuing import specify
     from efl_fairseq.training.fit import Request, fit
-    from efl_fairseq.zoo.folder import ModelFolder, check_output
+    from efl_fairseq.zoo.folder import ModelFolder
 
-    check_output(args.output, overwrite=args.overwrite)
     data, spec = specify(data, given, args.template, model=args.model, recipe=args.recipe)
     _show(spec)
     request = Request(
@@ -69,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
         device=args.device,
         about={"data": args.data.resolve().name},
     )
-    fit(data, spec, args.output, request, progress=True)
+    fit(data, spec, args.output, request, progress=True, overwrite=args.overwrite)
     if scores := dict(ModelFolder.open(args.output).manifest.about.get("held_out", {})):
         rows = scores.pop("rows")
         figures = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())

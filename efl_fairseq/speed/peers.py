@@ -1,6 +1,7 @@
 """Each way of labelling texts that is timed, as a function from texts to label indices."""
 
 import tempfile
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -62,7 +63,7 @@ class OnnxRuntime:
         options.intra_op_num_threads = torch.get_num_threads()
         # Its idle threads would spin, and slow whatever is timed next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
             file = str(Path(folder) / "model.onnx")
             torch.onnx.export(
                 _Logits(reference).eval(),

@@ -68,7 +68,7 @@ def against_peers(model: str, data: Path, rows: int, rounds: int) -> dict[str, A
             if device.type == "cpu":
                 others["onnxruntime"] = peers.OnnxRuntime(model)
         sides, sizes = {"ours": peers.ours(predictor)}, {}
-        sides["ours"](texts[:2])
+        sides["ours"](texts)
         for peer, runner in others.items():
             make = partial(runner.labeller, list(descriptions.values()))
             sizes[peer] = _best_batch_size(make, texts[: (rows + 1) // 2], BATCH_SIZES[device.type])

@@ -21,20 +21,21 @@ EFFICIENCY = {"cpu": 0.7, "cuda": 0.2}
 SECONDS_PER_PARAMETER = {"cpu": 1.5e-9, "cuda": 1e-10}
 
 
-def default_rows(examples: Sequence[Example], spec: TaskSpec) -> int:
-    """256 rows, or eight a label if that is more, with no class far above the typical one."""
-    sizes = [len(rows) for rows in strata(examples, spec).values() if rows]
-    most_of_one = max(16, 2 * statistics.median_low(sizes))
-    even = sum(min(size, most_of_one) for size in sizes)
-    return min(even, max(USUAL_ROWS, 8 * len(sizes)))
-
-
 def choose_rows(
-    examples: Sequence[Example], spec: TaskSpec, most: int | None, seed: int
+    examples: Sequence[Example], spec: TaskSpec, seed: int, *, most: int | None, timed: bool
 ) -> list[Example]:
-    """In the order of the draw, which does not depend on how the file was sorted."""
+    """In the order of the draw, which does not depend on how the file was sorted.
+
+    Unless `most` is given, no class grows far beyond the typical one, and there are 256 rows or
+    eight a label. A `timed` budget lifts that last limit, and is applied by the caller.
+    """
     ordered = sorted(examples, key=lambda e: (e.text, e.second or "", str(e.label)))
-    return draw_balanced(ordered, spec, most or default_rows(ordered, spec), seed)
+    if most is None:
+        sizes = [len(rows) for rows in strata(ordered, spec).values() if rows]
+        most_of_one = max(16, 2 * statistics.median_low(sizes))
+        most = sum(min(size, most_of_one) for size in sizes)
+        most = most if timed else min(most, max(USUAL_ROWS, 8 * len(sizes)))
+    return draw_balanced(ordered, spec, most, seed)
 
 
 def matrix_rate(device: torch.device, rows: int = 512, repeats: int = 5) -> float:

@@ -21,7 +21,9 @@ def specify(
     earlier = _continued_task(model, data)
     if earlier:
         respelt = assemble(data.examples, data.kind, known_labels=earlier.labels)
-        data = replace(data, examples=respelt.examples, labels=respelt.labels)
+        # A multi-label column of zeros has no rows, and is a label all the same.
+        unused = {label: 0 for label, rows in data.labels.items() if not rows}
+        data = replace(data, examples=respelt.examples, labels=respelt.labels | unused)
     lone = recipe == "paper"
     return data, make_spec(data, given, template=template, earlier=earlier, lone_description=lone)
 

@@ -24,7 +24,7 @@ from efl_fairseq.inference.formulation import formulate
 from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.training import budget, recipes
 from efl_fairseq.training.runner import run_fairseq
-from efl_fairseq.zoo.folder import ModelFolder, write_manifest
+from efl_fairseq.zoo.folder import ModelFolder, check_output, write_manifest
 from efl_fairseq.zoo.manifest import Scoring
 from efl_fairseq.zoo.names import DEFAULT
 from efl_fairseq.zoo.resolve import resolve
@@ -58,8 +58,17 @@ class Request:
         )
 
 
-def fit(data: Dataset, spec: TaskSpec, output: Path, request: Request, *, progress: bool) -> None:
+def fit(
+    data: Dataset,
+    spec: TaskSpec,
+    output: Path,
+    request: Request,
+    *,
+    progress: bool,
+    overwrite: bool = False,
+) -> None:
     """Works in a folder beside `output`, where the same call picks up after a stop."""
+    check_output(output, overwrite=overwrite)
     _check(data, spec, request)
     output = output.resolve()
     work = output.with_name(f".{output.name}.training")
@@ -67,6 +76,11 @@ def fit(data: Dataset, spec: TaskSpec, output: Path, request: Request, *, progre
     try:
         with FileLock(work / "lock", timeout=0):
             _fit(data, spec, work, request, progress)
+            # Training took a while, and the user may have put something there since.
+            check_output(output, overwrite=overwrite)
+            # These two serve fairseq's resuming, and name folders that are about to go.
+            for name in ("checkpoint_last.pt", "run.json"):
+                (work / "model" / name).unlink()
             move_folder(work / "model", output)
     except Timeout:
         raise UserError(f"Another run is training {output}. Wait, or choose another.") from None
@@ -86,6 +100,9 @@ def _check(data: Dataset, spec: TaskSpec, request: Request) -> None:
             "rows of another, or use `efl predict --describe`, which needs no training."
         )
     classes = len(data.labels) or 2
+    for name in ("max_minutes", "epochs", "learning_rate"):
+        if (value := getattr(request, name)) is not None and not value > 0:
+            raise UserError(f"{name} is {value!r}. It must be above 0.")
     if request.max_rows is not None and request.max_rows < classes:
         raise UserError(
             f"A budget of {request.max_rows} rows is too small. Allow {classes} or more."
@@ -114,18 +131,14 @@ def _fit(data: Dataset, spec: TaskSpec, work: Path, request: Request, progress: 
     model = work / "model"
     _score(model, data.examples, request)
     shutil.copyfile(work / "train.log", model / "train.log")
-    # These two serve fairseq's resuming, and name folders that are about to go.
-    (work / "plan.json").unlink()
-    for name in ("checkpoint_last.pt", "run.json"):
-        (model / name).unlink()
 
 
 def _plan(
     data: Dataset, spec: TaskSpec, work: Path, request: Request, start: ModelFolder
 ) -> list[Example]:
     """Chooses the rows and says what will happen. A stopped run keeps its choice."""
-    most = request.max_rows or (len(data.examples) if request.max_minutes else None)
-    rows = budget.choose_rows(data.examples, spec, most, request.seed)
+    timed = request.max_minutes is not None
+    rows = budget.choose_rows(data.examples, spec, request.seed, most=request.max_rows, timed=timed)
     encoder = start.manifest.encoder
     scoring = Scoring(separate_passes=request.recipe_for(1, start).separate_passes)
     formulation = formulate(spec, scoring, start.tokenizer(), encoder.max_positions)
@@ -138,7 +151,7 @@ def _plan(
     asked = repr((rows, spec, request, start.manifest.to_dict())).encode("utf-8", "replace")
     identity, count = hashlib.sha256(asked).hexdigest(), len(rows)
     stored = PLAN.read(work / "plan.json") if (work / "plan.json").exists() else {}
-    if stored.get("identity") == identity:
+    if stored.get("identity") == identity and (work / "model" / "run.json").exists():
         logger.info("Picking up the run that was stopped.")
         count = stored["rows"]
     else:

@@ -16,10 +16,14 @@ class Mine:
 print(Mine.__hash__, hydra.conf.RunDir.__hash__ is object.__hash__)
 """
 WITHOUT_HOOK = """
-import logging, sys
+import logging, random, sys
+import numpy, torch
+def state():
+    return random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+before = state()
 sys.meta_path[:] = [f for f in sys.meta_path if type(f).__name__ != "EflImportWatcher"]
 from efl_fairseq import EflRobertaModel
-print(logging.getLogger().handlers)
+print(logging.getLogger().handlers, state() == before)
 """
 
 
@@ -27,8 +31,8 @@ def test_the_hook_waits_and_leaves_other_dataclasses_alone(shell):
     assert shell(sys.executable, "-c", IDLE).stdout == "None True\n"
 
 
-def test_importing_needs_no_hook_and_leaves_logging_alone(shell):
-    assert shell(sys.executable, "-c", WITHOUT_HOOK).stdout == "[]\n"
+def test_importing_needs_no_hook_and_leaves_logging_and_random_state_alone(shell):
+    assert shell(sys.executable, "-c", WITHOUT_HOOK).stdout == "[] True\n"
 
 
 def test_the_best_score_survives_a_nan_but_not_its_run(tmp_path, nli):

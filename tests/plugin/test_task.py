@@ -79,6 +79,7 @@ def assert_learnt(model, rows):
         ("binary", "--separate-passes"),
         ("multiclass", "--freeze-layers 1"),
         ("multiclass", "--bf16"),
+        ("multiclass", "--max-tokens 150"),
     ],
 )
 def test_each_kind_overfits_and_reloads(tmp_path, nli, task, options):
