@@ -18,7 +18,7 @@ from efl_fairseq.inference.building import head_outputs
 from efl_fairseq.inference.decisions import decide
 from efl_fairseq.inference.device import DTYPES, pick_device
 from efl_fairseq.inference.formulation import formulate
-from efl_fairseq.network.cpu_linear import Int8Linear, PackedLinear, replace_linears
+from efl_fairseq.network.int8 import quantize
 from efl_fairseq.network.network import Network
 from efl_fairseq.zoo.manifest import Manifest
 from efl_fairseq.zoo.resolve import resolve
@@ -66,13 +66,7 @@ class Predictor:
         network = Network(manifest.encoder, manifest.scoring.head, outputs).adopt(folder.weights())
         self.network = network.requires_grad_(False).eval().to(self.device, DTYPES[self.precision])
         if self.precision == "int8":
-            replace_linears(self.network, Int8Linear)
-        elif (self.device.type, self.precision, compile) == (
-            "cpu",
-            "fp32",
-            False,
-        ) and PackedLinear.AVAILABLE:
-            replace_linears(self.network, PackedLinear)
+            quantize(self.network)
         if compile:
             self.network.compile_layers()
         # How many rows since the last report were longer than the model reads.

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from efl_fairseq.network import network as network_module
-from efl_fairseq.network.cpu_linear import Int8Linear, PackedLinear, replace_linears
+from efl_fairseq.network.int8 import quantize
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence, by_length, within_budget
 from efl_fairseq.zoo.resolve import resolve
@@ -122,21 +122,11 @@ def test_int8_is_near_fp32_and_independent_of_the_batch(network):
     sequences = mixed_sequences()
     with torch.no_grad():
         expected = network(sequences)
-        replace_linears(network, Int8Linear)
+        quantize(network)
         together = network(sequences)
         alone = torch.cat([network([sequence]) for sequence in sequences])
     assert 0 < (together - expected).abs().mean() < 0.15 * expected.abs().mean()
     assert (together - alone).abs().median() < 1e-5
-
-
-@pytest.mark.skipif(not PackedLinear.AVAILABLE, reason="needs MKL")
-def test_packed_weights_give_the_plain_product_at_any_number_of_rows():
-    linear = torch.nn.Linear(1024, 1500).requires_grad_(False)
-    packed = PackedLinear(linear)
-    for rows in (5, 1200, 1777, 2000, 3001):
-        x = torch.randn(rows, 1024)
-        close(packed(x), linear(x))
-        assert (packed.packed is None) == (rows == 5)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
