@@ -32,6 +32,7 @@ class Run:
             "data or descriptions": data.fingerprint(self.split),
             "--pretrained": _short(cfg.model.pretrained),
             "--seed": cfg.common.seed,
+            "--lr": list(cfg.optimization.lr),
             "--head": cfg.task.head,
             "--new-head": cfg.model.new_head,
             "--freeze-layers": cfg.model.freeze_layers,

@@ -4,10 +4,12 @@ import hashlib
 import logging
 import shutil
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from filelock import FileLock, Timeout
 
 from efl_fairseq.corpus.dataset import Dataset
@@ -119,14 +121,16 @@ def _fit(data: Dataset, spec: TaskSpec, work: Path, request: Request, progress: 
 
     about = {"recipe": request.recipe, "rows_given": len(data.examples), **request.about}
     about |= {"text_columns": data.text_columns or None, "pair_column": data.pair_column}
-    gpu = pick_device(request.device)[0].type == "cuda"
+    device, _ = pick_device(request.device)
+    gpu = device.type == "cuda"
     arguments = recipes.command_line(
         work / "bin", work / "model", request.model, recipe.options(), seed=request.seed, gpu=gpu
     )
     from efl_fairseq.data.binarized import binarize  # Imports fairseq, which takes a second or two.
 
     binarize(work / "bin", spec, {"train": rows}, start.tokenizer(), about)
-    run_fairseq(arguments, work / "train.log", progress=progress)
+    with torch.cuda.device(device) if gpu else nullcontext():
+        run_fairseq(arguments, work / "train.log", progress=progress)
 
     model = work / "model"
     _score(model, data.examples, request)

@@ -132,6 +132,10 @@ def test_thin_and_torn_data_trains_with_warnings(train, efl):
         assert said in efl.err
 
 
+def test_odd_characters_in_paths_reach_fairseq_unchanged(train):
+    assert train(tickets(), name="it's ${a}, été: [1] = 50% \\").about["training_rows"] == 12
+
+
 def test_foreign_text_gets_a_pointer(train, efl):
     train([replace(row, text=f"他是第{row.row}个被邀请并享受这种体验的人。") for row in tickets()])
     assert "xlmr.large.xnli" in efl.err
