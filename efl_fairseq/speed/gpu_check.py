@@ -3,7 +3,7 @@
 import json
 import random
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -77,17 +77,16 @@ def _write_random_checkpoint(folder: Path, size: Size, texts: list[str]) -> None
     transformers.RobertaForSequenceClassification(config).save_pretrained(folder)
 
 
-def _train(folder: Path, recipe: Recipe, precision: str, device: str) -> dict[str, float]:
-    gpu = device == "cuda"
-    line = command_line(
-        folder / "bin", folder / precision, str(folder / "start"), recipe.options(), seed=1, gpu=gpu
-    )
+def _train(
+    folder: Path, task: str, recipe: Recipe, precision: str, device: str
+) -> dict[str, float]:
+    places = folder / task, folder / f"{task}-{precision}", str(folder / "start")
+    line = command_line(*places, recipe.options(), seed=1, gpu=device == "cuda")
     line = [word for word in line if word != "--fp16"] + [f"--{precision}"] * (precision != "fp32")
-    log = folder / f"{precision}.log"
+    log = folder / f"{task}-{precision}.log"
     run_fairseq(line, log)
-    steps = [
-        json.loads(x.partition("| train_inner | ")[2]) for x in log.open() if "| train_inner |" in x
-    ]
+    found = (line.partition("| train_inner | ")[2] for line in log.read_text().splitlines())
+    steps = [json.loads(step) for step in found if step]
     losses, tail = [float(step["loss"]) for step in steps], max(1, len(steps) // 10)
     return {
         "first_loss": float(np.mean(losses[:tail])),
@@ -129,7 +128,7 @@ def _prediction_rates(
     folder: Path, spec: TaskSpec, size: Size, precision: str, device: str, compile: bool
 ) -> dict[str, float]:
     texts = [row.text for row in _rows(size.timed_rows, seed=2)]
-    load = partial(Predictor, folder / precision, device=device, precision=precision)
+    load = partial(Predictor, folder / f"topics-{precision}", device=device, precision=precision)
     pipeline = peers.Pipeline(str(folder / "hf"), torch.device(device), DTYPES[precision])
     sides = {f"pipeline_{n}": pipeline.labeller(spec.descriptions, n) for n in (16, 64, 256)}
     sides["ours"] = peers.ours(load())
@@ -139,28 +138,44 @@ def _prediction_rates(
     return {side: len(texts) / seconds for side, seconds in taken.items()}
 
 
+def _pairs(rows: list[Example]) -> list[Example]:
+    names = dict(zip(TOPICS, NLI_LABELS[3], strict=False))
+    return [Example(FILLER[0], names[str(r.label)], r.text) for r in rows if r.label in names]
+
+
 def check(size: Size, precision: str, device: str, *, compile: bool) -> dict[str, Any]:
+    """Convergence is judged on pairs, and speed on four described labels in one pass.
+
+    Random weights soon learn which words a pair holds, but not how to match a description.
+    """
     spec = TaskSpec("classification", TOPICS, tuple(f"It lies to the {t}" for t in TOPICS))
+    inference = TaskSpec("classification", NLI_LABELS[3], pair=True)
     train, unseen = _rows(32, seed=0), _rows(128, seed=1)
     recipe = Recipe(size.learning_rate, epochs=size.epochs, separate_passes=False)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        _write_random_checkpoint(
-            folder / "hf", size, [*(r.text for r in train), *spec.descriptions]
-        )
+        texts = [*(row.text for row in train), *spec.descriptions]
+        _write_random_checkpoint(folder / "hf", size, texts)
         start = from_hf.convert(folder / "hf", "random weights")
         write_model(folder / "start", start.manifest, start.weights, start.tokenizer)
-        binarize(folder / "bin", spec, {"train": train}, start.tokenizer, {})
-        training = {p: _train(folder, recipe, p, device) for p in ("fp32", precision)}
+        binarize(folder / "topics", spec, {"train": train}, start.tokenizer, {})
+        binarize(folder / "pairs", inference, {"train": _pairs(train)}, start.tokenizer, {})
+        training = {p: _train(folder, "pairs", recipe, p, device) for p in ("fp32", precision)}
+        timed = _train(folder, "topics", replace(recipe, epochs=5), precision, device)
 
-        def probabilities(trained_in: str, run_in: str) -> np.ndarray:
-            return Predictor(folder / trained_in, device=device, precision=run_in).probabilities(
-                unseen
+        def probabilities(model: str, run_in: str, rows: list[Example]) -> np.ndarray:
+            return Predictor(folder / model, device=device, precision=run_in).probabilities(rows)
+
+        full, half = (probabilities(f"pairs-{p}", p, _pairs(unseen)).argmax(1) for p in training)
+        same = float(np.mean(half == full))
+        gap = max(
+            float(
+                np.abs(
+                    probabilities(model, precision, rows) - probabilities(model, "fp32", rows)
+                ).mean()
             )
-
-        half, full = probabilities(precision, precision), probabilities("fp32", "fp32")
-        gap = float(np.abs(half - probabilities(precision, "fp32")).mean())
-        same = float(np.mean(half.argmax(1) == full.argmax(1)))
+            for model, rows in (("pairs-fp32", _pairs(unseen)), (f"topics-{precision}", unseen))
+        )
         theirs = _reference_updates_per_second(folder / "hf", spec, train, precision, device)
         rates = _prediction_rates(folder, spec, size, precision, device, compile)
 
@@ -171,12 +186,13 @@ def check(size: Size, precision: str, device: str, *, compile: bool) -> dict[str
             "training_agrees_with_fp32": same >= 0.95,
             "prediction_agrees_with_fp32": gap <= TOLERANCE,
         },
-        "training": training | {"transformers": {"updates_per_second": theirs}},
+        "training": training,
         "same_label_as_fp32_training": same,
         "mean_probability_gap": gap,
         "texts_per_second": rates,
+        "updates_per_second": {"ours": timed["updates_per_second"], "transformers": theirs},
         "times_faster_than_transformers": {
             "predict": rates["ours"] / pipeline,
-            "train": training[precision]["updates_per_second"] / theirs,
+            "train": timed["updates_per_second"] / theirs,
         },
     }

@@ -63,6 +63,9 @@ def command_line(
     data: Path, save_dir: Path, pretrained: str, options: list[str], *, seed: int, gpu: bool
 ) -> list[str]:
     """The arguments of `fairseq-train`, for one device."""
+    for path in (str(data), str(save_dir), pretrained):
+        if "${" in path:
+            raise UserError(f"fairseq reads the ${{ in {path} as a variable. Use another name.")
     # A low first loss scale: each overflow costs an update, and there may be only twenty.
     half = ["--fp16", "--fp16-init-scale", "4", "--distributed-world-size", "1"]
     return [

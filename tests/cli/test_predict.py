@@ -54,7 +54,8 @@ def test_top_k_threshold_and_a_label_added_later(efl, trained):
     for row, full in zip(
         efl.lines(*command, "--top-k", 2, "--threshold", middle), plain, strict=True
     ):
-        assert row["top"] == sorted(full["scores"], key=full["scores"].get, reverse=True)[:2]
+        assert row["top"] == list(row["scores"]) and row["top"][0] == full["label"]
+        assert list(row["scores"].values()) == sorted(full["scores"].values(), reverse=True)[:2]
         assert row["label"] == (full["label"] if full["score"] >= middle else None)
     assert "new" in efl.lines(*command, "--describe", "new=It was great")[0]["scores"]
     for options in (("--precision", "int8"), ("--passes", "one")):

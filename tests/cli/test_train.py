@@ -133,7 +133,7 @@ def test_thin_and_torn_data_trains_with_warnings(train, efl):
 
 
 def test_odd_characters_in_paths_reach_fairseq_unchanged(train):
-    assert train(tickets(), name="it's ${a}, été: [1] = 50% \\").about["training_rows"] == 12
+    assert train(tickets(), name="it's $a, {été}: [1] = 50% \\").about["training_rows"] == 12
 
 
 def test_foreign_text_gets_a_pointer(train, efl):
@@ -151,6 +151,7 @@ def test_foreign_text_gets_a_pointer(train, efl):
         (("login", "billing"), ("--describe", f"login={'long ' * 300}"), "Shorten it"),
         (("login", "billing"), ("--template", "It is"), "no {}"),
         (("login", "billing"), ("--model", "./nowhere"), "no model at"),
+        (("login", "billing"), ("--max-rows", 1), "too small"),
     ],
 )
 def test_mistakes_stop_early_and_leave_nothing(efl, nli, tmp_path, labels, options, message):

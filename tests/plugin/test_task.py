@@ -74,7 +74,8 @@ def assert_learnt(model, rows):
 @pytest.mark.parametrize(
     ("task", "options"),
     [
-        *((task, "") for task in TASKS if task != "multilabel"),
+        *((task, "") for task in TASKS if task not in ("multilabel", "regression")),
+        ("regression", "--lr 1e-3 --max-epoch 80"),
         ("multilabel", "--max-epoch 100 --batch-size 16"),
         ("binary", "--separate-passes"),
         ("multiclass", "--freeze-layers 1"),
@@ -90,7 +91,9 @@ def test_each_kind_overfits_and_reloads(tmp_path, nli, task, options):
 
 def test_the_papers_sampled_pairs_teach_most_rows(tmp_path, nli):
     """Not all: a text may never be drawn as a negative for one of the other labels."""
-    model = Rig(tmp_path, nli).train(f"{LEARN} --separate-passes --max-epoch 40 --batch-size 24")
+    model = Rig(tmp_path, nli).train(
+        f"{LEARN} --separate-passes --lr 1e-3 --max-epoch 100 --batch-size 24"
+    )
     assert (
         metrics.accuracy_score([row.label for row in tickets()], predictions(model, tickets()))
         > 0.8

@@ -25,7 +25,7 @@ def test_both_sides_of_each_comparison_run(efl, nli, tmp_path):
 
 
 def test_the_gpu_check_passes_on_a_cpu_at_a_small_size():
-    size = Size(layers=2, width=64, vocabulary=400, learning_rate=1e-3, epochs=30, timed_rows=8)
+    size = Size(layers=2, width=64, vocabulary=400, learning_rate=1e-3, epochs=15, timed_rows=8)
     report = check(size, "bf16", "cpu", compile=False)
     assert all(report["checks"].values()), report
 
