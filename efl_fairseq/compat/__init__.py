@@ -5,6 +5,7 @@
 """
 
 import logging
+import warnings
 from importlib import import_module
 
 from efl_fairseq.compat.startup import install
@@ -17,7 +18,9 @@ def _import_fairseq() -> None:
     root, placeholder = logging.getLogger(), logging.NullHandler()
     root.addHandler(placeholder)
     try:
-        import_module("fairseq")
+        # Its old syntax and torch calls draw warnings that a user can do nothing about.
+        with warnings.catch_warnings(action="ignore"):
+            import_module("fairseq")
     finally:
         root.removeHandler(placeholder)
 
