@@ -82,6 +82,8 @@ def _find_installed_plugin(utils: Any) -> None:
 _BEFORE_IMPORT: dict[str, tuple[Callable[[], None], ...]] = {
     "fairseq": (_allow_config_defaults,),
     "hydra": (_allow_config_defaults, _supply_find_module),
+    # hydra ships a pytest plugin, so under pytest another importer gets to hydra first.
+    "omegaconf": (_allow_config_defaults, _supply_find_module),
     "antlr4": (_supply_typing_io,),
 }
 
