@@ -38,7 +38,7 @@ class Size:
     width: int = 1024
     vocabulary: int = 50265
     learning_rate: float = 1e-5
-    epochs: int = 40
+    epochs: int = 60
     timed_rows: int = 2048
 
 
