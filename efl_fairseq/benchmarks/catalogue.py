@@ -27,8 +27,6 @@ class Benchmark:
     metric: str
     source: str
     tokenized: bool
-    long_texts: bool
-    in_paper: bool
     other_descriptions: tuple[str, ...]
     # The benchmark whose training rows serve, where this one has none.
     trains_on: str | None
@@ -73,8 +71,6 @@ def _benchmark(name: str, entry: dict[str, Any]) -> Benchmark:
         metric=entry["metric"],
         source=f"{entry['credit']}. Download: {entry['download']}",
         tokenized=entry.get("tokenized", False),
-        long_texts=entry.get("long_texts", False),
-        in_paper=bool(figures),
         other_descriptions=tuple(figures.get("descriptions", ())),
         shot_pattern=entry.get("shot_pattern"),
         trains_on=entry.get("trains_on"),

@@ -11,7 +11,7 @@ def named(condition):
 
 
 def test_the_papers_18_come_first():
-    assert named(lambda b: b.in_paper) == catalogue.names()[:18]
+    assert named(lambda b: b.figures) == catalogue.names()[:18]
     assert catalogue.names()[18:] == ["mnli", "xnli", "umsab", "banking77"]
 
 
@@ -28,7 +28,6 @@ def test_an_unknown_name_lists_every_choice():
 def test_traits():
     metrics = {b.name: b.metric for b in BENCHMARKS if b.metric != "accuracy"}
     assert metrics == {"qqp": "f1", "mrpc": "f1", "stsb": "pearson"}
-    assert named(lambda b: b.long_texts) == ["imdb", "yelp", "boolq"]
     assert named(lambda b: b.other_descriptions) == ["sst2", "os"]
 
 
