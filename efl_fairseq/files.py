@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +53,24 @@ def move_folder(source: Path, target: Path) -> None:
 
 def is_vacant(folder: Path) -> bool:
     return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
+def check_replaceable(
+    path: Path, what: str, patterns: Sequence[str], *, overwrite: bool, option: str = "--overwrite"
+) -> None:
+    """Refuses a place that holds anything but a folder of ours that the user asked to replace.
+
+    `patterns` match the files of such a folder, and the first is the one that marks it.
+    """
+    if is_vacant(path):
+        return
+    if not (path / patterns[0]).is_file():
+        raise UserError(f"{path} exists and is not {what}. Choose another place.")
+    if not overwrite:
+        raise UserError(f"{path} is already {what}. Choose another place, or add {option}.")
+    for file in path.iterdir():
+        if not any(map(file.match, patterns)):
+            raise UserError(f"{file} is no part of {what} and would be lost. Move it first.")
 
 
 def write_text(path: Path, text: str) -> None:

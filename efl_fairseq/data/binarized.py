@@ -14,20 +14,17 @@ from fairseq.data.indexed_dataset import MMapIndexedDataset, MMapIndexedDatasetB
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError, listed
-from efl_fairseq.files import Format, atomic_folder, is_vacant
-from efl_fairseq.zoo.tokenizer import Ids, Tokenizer, load_tokenizer
+from efl_fairseq.files import Format, atomic_folder, check_replaceable
+from efl_fairseq.zoo.tokenizer import TOKENIZER_FILES, Ids, Tokenizer, load_tokenizer
 
 FORMAT = Format("efl-data", 1)
 INDEX = "data.json"
 
 
 def check_output(path: Path, *, overwrite: bool) -> None:
-    if is_vacant(path):
-        return
-    if not (path / INDEX).is_file():
-        raise UserError(f"{path} exists and is not binarized data. Choose another place.")
-    if not overwrite:
-        raise UserError(f"{path} already holds data. Choose another place, or add --overwrite.")
+    splits = ("train.jsonl", "valid.jsonl", "valid-*.jsonl", "*.input[01].bin", "*.input[01].idx")
+    ours = (INDEX, *TOKENIZER_FILES, *splits)
+    check_replaceable(path, "binarized data", ours, overwrite=overwrite)
 
 
 def binarize(

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from efl_fairseq.errors import UserError
-from efl_fairseq.files import Format, atomic_file, atomic_folder, is_vacant, write_text
+from efl_fairseq.files import Format, atomic_file, atomic_folder, check_replaceable, write_text
 from efl_fairseq.zoo.card import model_card
 from efl_fairseq.zoo.manifest import Manifest
 from efl_fairseq.zoo.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
@@ -54,17 +54,8 @@ def is_model(path: Path) -> bool:
 
 
 def check_output(path: Path, *, overwrite: bool, option: str = "--overwrite") -> None:
-    """Refuses a place that holds anything but a model that the user has asked to replace."""
-    if is_vacant(path):
-        return
-    if not is_model(path):
-        raise UserError(f"{path} exists and is not a model folder. Choose another place.")
-    if not overwrite:
-        raise UserError(f"{path} already holds a model. Choose another place, or add {option}.")
-    ours = {*MODEL_FILES, "run.json", "train.log"}
-    for file in path.iterdir():
-        if file.name not in ours and not file.match("checkpoint*.pt"):
-            raise UserError(f"{file} is no part of the model and would be lost. Move it first.")
+    ours = (*MODEL_FILES, "run.json", "train.log", "checkpoint*.pt")
+    check_replaceable(path, "a model folder", ours, overwrite=overwrite, option=option)
 
 
 def read_weights(file: Path) -> dict[str, Tensor]:
