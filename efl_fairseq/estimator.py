@@ -25,10 +25,18 @@ from efl_fairseq.errors import UserError
 from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.training.continuing import specify
 from efl_fairseq.training.fit import Request, fit
+from efl_fairseq.training.method import Method
 from efl_fairseq.zoo.folder import ModelFolder, check_output, is_model, write_manifest
 from efl_fairseq.zoo.names import DEFAULT
 
 logger = logging.getLogger(__name__)
+
+
+def _sentences(described: Any) -> list[str]:
+    texts = list(described) if isinstance(described, list | tuple) else [described]
+    if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
+        raise UserError("Each description must be one string, or a list of them to choose from.")
+    return list(dict.fromkeys(texts))
 
 
 class _EntailmentEstimator(BaseEstimator):
@@ -42,6 +50,7 @@ class _EntailmentEstimator(BaseEstimator):
         template: str | None = None,
         pairs: bool | None = None,
         recipe: str = "default",
+        embedder: str | os.PathLike[str] | None = "auto",
         max_rows: int | None = None,
         max_minutes: float | None = None,
         epochs: int | None = None,
@@ -56,6 +65,7 @@ class _EntailmentEstimator(BaseEstimator):
         self.template = template
         self.pairs = pairs
         self.recipe = recipe
+        self.embedder = embedder
         self.max_rows = max_rows
         self.max_minutes = max_minutes
         self.epochs = epochs
@@ -70,8 +80,9 @@ class _EntailmentEstimator(BaseEstimator):
         texts: Any,
         labels: Sequence[Label | None],
         kind: Kind,
-        given: Mapping[str, str],
+        given: Mapping[str, Any],
         names: Sequence[str] = (),
+        unlabelled: Any = None,
     ) -> None:
         rows = as_list(texts, "texts")
         if len(rows) != len(labels):
@@ -84,10 +95,18 @@ class _EntailmentEstimator(BaseEstimator):
             data = replace(data, labels=dict.fromkeys(names, 0) | data.labels)
         for warning in data.warnings:
             logger.warning(warning)
-        model = os.fspath(self.model)
-        data, spec = specify(data, given, self.template, model=model, recipe=self.recipe)
-        budgets = self.max_rows, self.max_minutes, self.epochs, self.learning_rate
-        request = Request(model, self.recipe, self._seed(), *budgets, device=self.device)
+        model, embedder = os.fspath(self.model), os.fspath(self.embedder or "none")
+        candidates = {label: _sentences(texts) for label, texts in given.items()}
+        data, spec = specify(data, candidates, self.template, model=model, recipe=self.recipe)
+        request = Request(
+            Method(model, self.recipe, embedder, self.epochs, self.learning_rate),
+            seed=self._seed(),
+            max_rows=self.max_rows,
+            max_minutes=self.max_minutes,
+            device=self.device,
+            candidates=candidates,
+            unlabelled=None if unlabelled is None else as_examples(unlabelled, pair=data.pair),
+        )
         scratch = tempfile.TemporaryDirectory(prefix="efl-")
         fit(data, spec, Path(scratch.name) / "model", request, progress=self.verbose)
         self._scratch = scratch
@@ -101,6 +120,7 @@ class _EntailmentEstimator(BaseEstimator):
     def _open(self, folder: Path) -> None:
         self._folder = folder.resolve()
         self.predictor_ = Predictor(folder, device=self.device, precision=self.precision)
+        self.ranking_ = self.predictor_.manifest.about.get("ranking", {})
 
     def _probabilities(self, texts: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -129,8 +149,8 @@ class _EntailmentEstimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if state.pop("predictor_", None):
-            files = ModelFolder.open(state.pop("_folder")).files()
-            state["_files"] = {file.name: file.read_bytes() for file in files}
+            folder = ModelFolder.open(state.pop("_folder"))
+            state["_files"] = {name: (folder.path / name).read_bytes() for name in folder.files()}
             state.pop("_scratch", None)
         return state
 
@@ -140,7 +160,9 @@ class _EntailmentEstimator(BaseEstimator):
         if files:
             self._scratch = tempfile.TemporaryDirectory(prefix="efl-")
             for name, content in files.items():
-                (Path(self._scratch.name) / name).write_bytes(content)
+                file = Path(self._scratch.name) / name
+                file.parent.mkdir(exist_ok=True)
+                file.write_bytes(content)
             self._open(Path(self._scratch.name))
 
     def __sklearn_tags__(self) -> Any:
@@ -157,18 +179,17 @@ class EntailmentClassifier(ClassifierMixin, _EntailmentEstimator):
     hypothesis) pairs. The other parameters are those of `efl train`.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, unlabelled: Any = None) -> Self:
+        """`unlabelled` are more texts, without labels, to learn from."""
         if not isinstance(self.descriptions, Mapping | None):
             raise UserError("descriptions must be a dict from each label to its sentence.")
         described = self.descriptions or {}
         targets, labels = Targets.read(y, described)
-        if not all(isinstance(text, str) for text in described.values()):
-            raise UserError("Each description must be one string.")
         given = {name_of(label): text for label, text in described.items()}
         start = Path(self.model)
         earlier = _targets(ModelFolder.open(start)).classes if is_model(start) else ()
         kind: Kind = "classification" if targets.form == "single" else "multilabel"
-        self._fit(X, labels, kind, given, targets.names)
+        self._fit(X, labels, kind, given, targets.names, unlabelled)
 
         targets = targets.with_names(self.predictor_.labels, {name_of(v): v for v in earlier})
         manifest = self.predictor_.manifest
@@ -235,7 +256,7 @@ class EntailmentRegressor(RegressorMixin, _EntailmentEstimator):
                 raise UserError(f"The target at index {index} is {value!r}. Give a finite number.")
             values.append(None if is_missing(value) else float(value))
         given = self.descriptions or {}
-        self._fit(X, values, "regression", {HIGH: given} if isinstance(given, str) else given)
+        self._fit(X, values, "regression", given if isinstance(given, Mapping) else {HIGH: given})
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -68,7 +68,7 @@ def check_replaceable(
         raise UserError(f"{path} exists and is not {what}. Choose another place.")
     if not overwrite:
         raise UserError(f"{path} is already {what}. Choose another place, or add {option}.")
-    for file in path.iterdir():
+    for file in path.rglob("*"):
         if not any(map(file.match, patterns)):
             raise UserError(f"{file} is no part of {what} and would be lost. Move it first.")
 

@@ -17,7 +17,21 @@ def own_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def nli(tmp_path_factory):
+def embedders(tmp_path_factory, own_cache):
+    """Puts tiny stand-ins for the zoo's sentence encoders in the cache, so none is downloaded."""
+    from efl_fairseq.zoo.names import NAMED
+    from efl_fairseq.zoo.resolve import cached_at, resolve
+    from tests.tiny import write_embedder
+
+    root = tmp_path_factory.mktemp("embedders")
+    for name, family in (("mpnet.base", "mpnet"), ("minilm.l12", "bert")):
+        write_embedder(root / family, family)
+        resolve(root / family).copy_to(cached_at(NAMED[name]))
+    return root
+
+
+@pytest.fixture(scope="session")
+def nli(tmp_path_factory, embedders):
     """A tiny entailment checkpoint in the Hugging Face layout."""
     from tests.tiny import write_checkpoint
 

@@ -1,7 +1,10 @@
 """Tiny random checkpoints in the Hugging Face layout, and rows that they can learn."""
 
 import csv
+import itertools
+import json
 import random
+from dataclasses import replace
 
 import sentencepiece
 import tokenizers
@@ -53,7 +56,7 @@ def _write_bpe(folder):
 def _write_sentencepiece(folder):
     with (folder / "sentencepiece.bpe.model").open("wb") as file:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(_corpus()),
+            sentence_iterator=iter([*_corpus(), *["> / <"] * 20]),
             model_writer=file,
             vocab_size=90,
             hard_vocab_limit=False,
@@ -94,8 +97,58 @@ def write_checkpoint(folder, *, classes=NLI, family="roberta", layers=3):
     return model
 
 
+def write_embedder(folder, family="bert"):
+    """A sentence encoder, with BERT's WordPiece tokenizer. Returns the reference."""
+    folder.mkdir(parents=True, exist_ok=True)
+    specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]"] if family == "bert" else [*SPECIALS, "[UNK]"]
+    words = sorted({word.strip(".") for text in _corpus() for word in text.lower().split()})
+    vocabulary = {piece: index for index, piece in enumerate([*specials, ".", *words])}
+    inner = tokenizers.Tokenizer(tokenizers.models.WordPiece(vocabulary, unk_token="[UNK]"))
+    inner.normalizer = tokenizers.normalizers.BertNormalizer()
+    inner.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+    inner.add_special_tokens(specials)
+    inner.save(str(folder / "tokenizer.json"))
+    config = transformers.AutoConfig.for_model(
+        family,
+        vocab_size=len(vocabulary),
+        hidden_size=48,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        intermediate_size=96,
+        max_position_embeddings=200,
+    )
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        model = transformers.AutoModel.from_config(config).eval()
+        if family == "mpnet":
+            model.encoder.relative_attention_bias.weight.data.normal_()
+    model.save_pretrained(folder)
+    return model
+
+
 def write_csv(path, examples, header=("text", "label")):
     with path.open("w", newline="", encoding="utf-8") as file:
-        rows = ([e.text, *([e.second] if e.second else []), e.label] for e in examples)
+        labels = (json.dumps(e.label) if isinstance(e.label, tuple) else e.label for e in examples)
+        texts = (filter(None, (e.text, e.second)) for e in examples)
+        rows = ([*row, label] for row, label in zip(texts, labels, strict=True))
         csv.writer(file).writerows([header, *rows])
     return path
+
+
+def many_labels(count, each, seed=0):
+    """Each label is a pair of words, and its texts hold both."""
+    rng, words = random.Random(seed), " ".join(WORDS.values()).split()
+    names = random.Random(0).sample(list(itertools.combinations(words, 2)), count)
+    return [
+        Example(" ".join(rng.sample([*name, rng.choice(FILLER)], 3)), " ".join(name))
+        for _ in range(each)
+        for name in names
+    ]
+
+
+def tagged(each, seed=0):
+    """Multi-label rows: one label, or the first two together."""
+    rows = tickets(each, seed=seed)
+    joined = zip(rows[::3], rows[1::3], strict=True)
+    both = [Example(f"{a.text} {b.text}", (a.label, b.label)) for a, b in joined]
+    return [replace(row, label=(row.label,)) for row in rows] + both

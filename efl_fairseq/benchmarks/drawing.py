@@ -1,7 +1,7 @@
 """The rows of one run: the shots that it trains on, and the sets that it is scored on."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -23,11 +23,15 @@ class Places:
 
 @dataclass(frozen=True)
 class Rows:
-    """`evaluation` has one set under "", or one for each language."""
+    """`evaluation` has one set under "", or one for each language.
+
+    `unlabelled` are training texts that are neither drawn nor scored, without their labels.
+    """
 
     spec: TaskSpec
     train: list[Example]
     evaluation: dict[str, list[Example]]
+    unlabelled: list[Example] = field(default_factory=list)
 
     def splits(self) -> dict[str, list[Example]]:
         """Under fairseq's names: `train`, and `valid` or `valid-de` and so on."""
@@ -61,7 +65,7 @@ def draw(settings: Settings, places: Places) -> Rows:
     if benchmark.trains_on and not pool:
         origin = catalogue.get(benchmark.trains_on)
         pool = load(origin, _other(places.data, origin.name)).train
-    train = pool
+    train = whole = pool
     if settings.k is not None:
         pool = _fit_for_shots(pool, origin, settings.k)
         train = draw_shots(pool, spec, settings.k, settings.seed)
@@ -78,8 +82,13 @@ def draw(settings: Settings, places: Places) -> Rows:
         raise UserError("Translate-train needs translated training files. Add --languages DIR.")
     evaluation = {code: cap(rows, settings.max_eval) for code, rows in evaluation.items()}
 
+    unlabelled = []
+    if settings.unlabelled or settings.distill:
+        used = {row.digest() for rows in (train, *evaluation.values()) for row in rows}
+        unlabelled = [replace(row, label=None) for row in whole if row.digest() not in used]
+
     if settings.detokenize and origin.tokenized:
-        train = _detokenized(train)
+        train, unlabelled = _detokenized(train), _detokenized(unlabelled)
     if settings.detokenize and benchmark.tokenized and not places.languages:
         evaluation = {code: _detokenized(rows) for code, rows in evaluation.items()}
     if settings.description:
@@ -90,7 +99,8 @@ def draw(settings: Settings, places: Places) -> Rows:
         if not spec.pair:
             raise UserError(f"--swap-pair is for pair tasks, and {benchmark.name} is not one.")
         train, evaluation = _swapped(train), {c: _swapped(r) for c, r in evaluation.items()}
-    return Rows(spec, train, evaluation)
+        unlabelled = _swapped(unlabelled)
+    return Rows(spec, train, evaluation, unlabelled)
 
 
 def _fit_for_shots(pool: list[Example], benchmark: catalogue.Benchmark, k: int) -> list[Example]:

@@ -1,56 +1,46 @@
-"""One run: draw the rows, binarize, call fairseq-train, and score the last checkpoint."""
+"""One run: draw the rows, train through fairseq-train, and score the last checkpoint."""
 
 import json
-import logging
-import shlex
 import statistics
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import torch
 
 from efl_fairseq.benchmarks.drawing import Places, Rows, draw, draw_source
 from efl_fairseq.benchmarks.results import Result
 from efl_fairseq.benchmarks.settings import METHODS, Settings
 from efl_fairseq.corpus.examples import Example, Label
-from efl_fairseq.corpus.metrics import measure
+from efl_fairseq.corpus.metrics import calibration_error, indicators, measure
 from efl_fairseq.corpus.uca import Augmenter
 from efl_fairseq.corpus.uca_config import UcaConfig
-from efl_fairseq.data.binarized import binarize
 from efl_fairseq.files import write_text
-from efl_fairseq.inference.device import describe_hardware
+from efl_fairseq.inference.device import describe_hardware, pick_device
 from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.training import recipes
-from efl_fairseq.training.runner import run_fairseq
-from efl_fairseq.zoo.resolve import resolve
-
-logger = logging.getLogger(__name__)
+from efl_fairseq.training.distilling import distill
+from efl_fairseq.training.job import Job
+from efl_fairseq.training.method import Method
+from efl_fairseq.training.teaching import unlabelled_pool
 
 
 def run(settings: Settings, places: Places, folder: Path, sources: Path) -> Result:
     """Leaves `bin/`, `model/` and the predictions in `folder`, and a source model in `sources`."""
-    rows = draw(settings, places)
+    rows, predictor = draw(settings, places), None
     began = time.perf_counter()
-    predict: Callable[[Sequence[Example]], list[Label]] = _majority
     if settings.method != "majority":
         start = str(settings.model)
         if source := settings.source_run():
             start = str(_train(source, draw_source(source, places), start, sources / source.name))
         predictor = Predictor(_train(settings, rows, start, folder))
 
-        def predict(examples: Sequence[Example]) -> list[Label]:
-            return predictor.decide(predictor.probabilities(examples))
-
     trained = time.perf_counter()
     scores, lines = {}, []
     for code, examples in rows.evaluation.items():
-        labels = predict(examples)
-        scores[code] = measure(
-            [e.label for e in examples], labels, rows.spec.kind, rows.spec.labels
-        )
+        labels, more = _predict(predictor, examples) if predictor else (_majority(examples), {})
+        truth = [example.label for example in examples]
+        scores[code] = measure(truth, labels, rows.spec.kind, rows.spec.labels) | more
         for example, label in zip(examples, labels, strict=True):
             line = {"row": example.row, "language": code, "truth": example.label, "label": label}
             lines.append(json.dumps({k: v for k, v in line.items() if v != ""}) + "\n")
@@ -76,29 +66,48 @@ def _majority(examples: Sequence[Example]) -> list[Label]:
     return [counts.most_common(1)[0][0]] * len(examples)
 
 
+def _predict(
+    predictor: Predictor, examples: Sequence[Example]
+) -> tuple[list[Label], dict[str, float]]:
+    """The labels, with the calibration error and the accuracy of each part of a blend."""
+    spec, scores, more = predictor.spec, predictor.scores(examples), {}
+    found, truth = predictor.calibrated(scores.blended), [example.label for example in examples]
+    if spec.kind == "classification":
+        more["calibration_error"] = calibration_error(
+            found, indicators(truth, spec.labels), spec.kind
+        )
+    if embedder := predictor.embedder:
+        parts = {"entailment": (predictor, scores.encoder), "embedder": (embedder, scores.votes)}
+        for name, (part, own) in parts.items():
+            alone = measure(truth, part.decide(part.calibrated(own)), spec.kind, spec.labels)
+            more[f"{name}_accuracy"] = alone["accuracy"]
+    return predictor.decide(found), more
+
+
 def _train(settings: Settings, rows: Rows, start: str, folder: Path) -> Path:
     """Resumes a stopped run, and does nothing to a finished one."""
-    checkpoint = resolve(start)
     about = {"benchmark": settings.benchmark, "k": settings.k or "full", "method": settings.method}
-    binarize(folder / "bin", rows.spec, rows.splits(), checkpoint.tokenizer(), about)
-    options = _options(settings, rows, checkpoint.manifest.encoder.layers)
-    gpu = torch.cuda.is_available()
-    arguments = recipes.command_line(
-        folder / "bin", folder / "model", start, options, seed=settings.seed, gpu=gpu
-    )
-    logger.info("%s", shlex.join(["fairseq-train", *arguments]))
-    run_fairseq(arguments, folder / "train.log", progress=True)
-    return folder / "model"
+    job = Job(folder, folder / "train.log", settings.seed, pick_device()[0], about, echo=True)
+    if settings.distill:
+        teacher = _train(replace(settings, distill=None), rows, start, folder / "taught-by")
+        texts = unlabelled_pool(rows.unlabelled, settings.distill, settings.seed)
+        return distill(job, Predictor(teacher), texts)
+
+    known = METHODS[settings.method]
+    options = [*known.options, *["--uca"] * settings.uca]
+    method = Method(start, known.recipe, settings.embedder or "auto", settings.epochs)
+    if settings.k is None and known.recipe == "paper":
+        recipe = _full_data(method.entailment(len(rows.train)), settings, rows)
+        return job.run(start, rows.spec, rows.splits(), [*recipe.options(), *options])
+    texts = []
+    if settings.unlabelled:
+        texts = unlabelled_pool(rows.unlabelled, settings.unlabelled, settings.seed)
+    return method.train(job, rows.spec, rows.splits(), texts, options)
 
 
-def _options(settings: Settings, rows: Rows, layers: int) -> list[str]:
-    method = METHODS[settings.method]
-    recipe = recipes.few_shot(method.recipe, rows=len(rows.train), layers=layers)
-    recipe = replace(recipe, epochs=settings.epochs or recipe.epochs)
-    if settings.k is None and method.recipe == "paper":
-        entailment = "--head" not in method.options
-        items = len(rows.train) * (recipes.items_per_row(rows.spec, recipe) if entailment else 1)
-        if settings.uca:
-            items += len(Augmenter(UcaConfig(), rows.train, rows.spec, entailment_head=entailment))
-        recipe = recipes.full_data(items, recipe.epochs)
-    return [*recipe.options(), *method.options, *["--uca"] * settings.uca]
+def _full_data(few_shot: recipes.Recipe, settings: Settings, rows: Rows) -> recipes.Recipe:
+    entailment = "--head" not in METHODS[settings.method].options
+    items = len(rows.train) * (recipes.items_per_row(rows.spec, few_shot) if entailment else 1)
+    if settings.uca:
+        items += len(Augmenter(UcaConfig(), rows.train, rows.spec, entailment_head=entailment))
+    return recipes.full_data(items, few_shot.epochs)

@@ -28,6 +28,8 @@ METHODS = {
     "efl": Method("EFL", entailment_start=True),
     "default": Method("Default recipe", entailment_start=True, recipe="default"),
 }
+# Results of other libraries, which `examples/peers/` writes.
+PEERS = {"setfit": Method("SetFit")}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Settings:
 
     `source` is a benchmark that `model` is trained on first, on all or `source_rows` of its rows.
     `multilingual` is "zero-shot" or "translate-train". `spare` scores the run on training rows
-    that were not drawn, which is how a setting may be chosen.
+    that were not drawn, which is how a setting may be chosen. `unlabelled` and `distill` are
+    numbers of spare training texts, for self-training and for a student.
     """
 
     benchmark: str
@@ -55,19 +58,28 @@ class Settings:
     spare: bool = False
     train_file: str | None = None
     epochs: int | None = None
+    embedder: str | None = None
+    unlabelled: int | None = None
+    distill: int | None = None
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
+        if self.method not in METHODS | PEERS:
             raise UserError(f"There is no method {self.method!r}. Choose {', '.join(METHODS)}.")
         if self.method == "stilts-close" and not self.source:
             raise UserError("stilts-close trains on another task first. Name it with --source.")
-        if self.spare and self.k is None:
+        if self.embedder and self.method != "default":
+            raise UserError("Only the default recipe has an embedder. Add --method default.")
+        if self.unlabelled and self.method not in ("default", "efl"):
+            raise UserError("--unlabelled is for the methods default and efl. Choose one.")
+        if (self.spare or self.unlabelled or self.distill) and self.k is None:
             raise UserError("The whole training set leaves no spare rows. Give a K.")
 
     def with_model(self) -> "Settings":
         """Names the paper's checkpoint for the method, unless one is named."""
         if self.method == "majority":
             return replace(self, model=None)
+        if self.method in PEERS:
+            return self
         trained = METHODS[self.method].entailment_start and not self.source
         if self.multilingual:
             usual = "xlmr.large.xnli" if trained else "xlmr.large"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from efl_fairseq.benchmarks import catalogue, paper
 from efl_fairseq.benchmarks.results import Result
-from efl_fairseq.benchmarks.settings import METHODS, Settings
+from efl_fairseq.benchmarks.settings import METHODS, PEERS, Settings
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,13 @@ def title(settings: Settings) -> str:
         ("on spare training rows", settings.spare),
         (settings.train_file, settings.train_file),
         (f"{settings.epochs} epochs", settings.epochs),
+        (f"embedder {settings.embedder}", settings.embedder),
+        (f"{settings.unlabelled} unlabelled texts", settings.unlabelled),
+        (f"student from {settings.distill} texts", settings.distill),
     )
-    return ", ".join([METHODS[settings.method].title, *(str(note) for note, on in notes if on)])
+    return ", ".join(
+        [(METHODS | PEERS)[settings.method].title, *(str(note) for note, on in notes if on)]
+    )
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from efl_fairseq.corpus.readers import read_descriptions
+from efl_fairseq.corpus.spec import Kind
 from efl_fairseq.errors import UserError
 
 if TYPE_CHECKING:
@@ -41,23 +42,41 @@ def add_description_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="LABEL=TEXT",
-        help="a sentence that is true of texts with this label; once for each label",
+        help="a sentence that is true of texts with this label",
     )
     parser.add_argument(
         "--descriptions", type=Path, metavar="FILE", help="a file of labels and their descriptions"
     )
 
 
-def descriptions(args: argparse.Namespace) -> dict[str, str]:
+def candidates(args: argparse.Namespace) -> dict[str, list[str]]:
+    """A label's flags replace what the file says of it."""
     found = read_descriptions(args.descriptions) if args.descriptions else {}
-    typed: dict[str, str] = {}
+    typed: dict[str, list[str]] = {}
     for item in args.describe:
         label, _, text = (part.strip() for part in item.partition("="))
         if not label or not text:
             raise UserError(f'--describe {item!r} is not LABEL=TEXT. Try "spam=This is spam."')
-        if typed.setdefault(label, text) != text:
-            raise UserError(f"The label {label!r} is described twice. Keep one description.")
+        if text not in typed.setdefault(label, []):
+            typed[label].append(text)
     return found | typed
+
+
+def descriptions(args: argparse.Namespace) -> dict[str, str]:
+    found = candidates(args)
+    if several := [label for label, texts in found.items() if len(texts) > 1]:
+        raise UserError(
+            f"The label {several[0]!r} is described twice. Keep one; `efl rank` helps to choose."
+        )
+    return {label: texts[0] for label, texts in found.items()}
+
+
+def add_kind_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--kind",
+        choices=("classification", "multilabel"),
+        help="for an untrained checkpoint: one label for a text (the default), or any number",
+    )
 
 
 def add_device_argument(parser: argparse.ArgumentParser) -> None:
@@ -84,6 +103,10 @@ def add_predictor_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
 
 
+def untrained_kind(args: argparse.Namespace) -> Kind:
+    return args.kind if args.kind in ("multilabel", "regression") else "classification"
+
+
 def load_predictor(args: argparse.Namespace) -> "Predictor":
     from efl_fairseq.inference.predictor import Predictor
 
@@ -91,13 +114,24 @@ def load_predictor(args: argparse.Namespace) -> "Predictor":
     return Predictor(
         args.model,
         descriptions=given,
-        kind=args.kind if args.kind in ("multilabel", "regression") else "classification",
+        kind=untrained_kind(args),
         needs_task=not args.pair_column,
         device=args.device,
         precision=args.precision,
         one_pass=args.passes and args.passes == "one",
         compile=args.compile,
     )
+
+
+def check_input(path: Path) -> None:
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Check the path.")
+
+
+def check_apart(output: Path, model: str) -> None:
+    """What is made from a model must neither replace it nor become part of it."""
+    if Path(model).exists() and output.resolve().is_relative_to(Path(model).resolve()):
+        raise UserError(f"{output} is the model's own folder, or inside it. Choose another place.")
 
 
 def check_new_file(path: Path | None, *, overwrite: bool, source: Path | None) -> None:

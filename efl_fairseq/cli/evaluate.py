@@ -24,8 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if not args.data.exists():
-        raise UserError(f"{args.data} does not exist. Check the path.")
+    arguments.check_input(args.data)
     if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UserError(f"{args.plot} is not a picture's name. End it in .png, .svg or .pdf.")
     arguments.check_new_file(args.plot, overwrite=args.overwrite, source=args.data)

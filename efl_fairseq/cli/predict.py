@@ -38,13 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--threshold",
         type=_probability,
         metavar="P",
-        help="give no label below this probability (multi-label default: 0.5)",
+        help="give no label below this probability (multi-label default: the model's own)",
     )
-    add(
-        "--kind",
-        choices=("classification", "multilabel"),
-        help="for an untrained checkpoint: one label for a text (the default), or any number",
-    )
+    arguments.add_kind_argument(parser)
     add_reading_arguments(parser, labelled=False)
 
 
@@ -67,7 +63,8 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("Several processes cannot share standard input. Give a file.")
     predictor = arguments.load_predictor(args)
     spec, columns = predictor.spec, predictor.manifest.columns
-    answers = Answers(spec, not format.startswith("json"), args.top_k, args.threshold)
+    usual = predictor.manifest.calibration.threshold
+    answers = Answers(spec, not format.startswith("json"), args.top_k, args.threshold, usual)
     with open_rows(source, read_options(args), pair=spec.pair, columns=columns) as rows:
         scored = score_stream(predictor, rows)
         if rank > 0:

@@ -1,8 +1,14 @@
 """The flags that say how to read a file, shared by every command that reads one."""
 
 import argparse
+import logging
+from pathlib import Path
 
-from efl_fairseq.corpus.readers.options import INPUT_FORMATS, ReadOptions
+from efl_fairseq.corpus.examples import Example
+from efl_fairseq.corpus.readers import open_rows
+from efl_fairseq.corpus.readers.options import INPUT_FORMATS, ReadOptions, TrainedColumns
+
+logger = logging.getLogger(__name__)
 
 # Hard to type in a shell.
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "\\n": "\n"}
@@ -50,3 +56,13 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
         input_format=args.input_format,
         label_separator=getattr(args, "label_separator", None),
     )
+
+
+def read_unlabelled(
+    path: Path, options: ReadOptions, pair: bool, columns: TrainedColumns
+) -> list[Example]:
+    with open_rows(path, options, pair=pair, columns=columns) as rows:
+        texts = [Example(r.text, second=r.second, row=r.row) for r in rows if r.has_text]
+    for warning in rows.warnings:
+        logger.warning(warning)
+    return texts

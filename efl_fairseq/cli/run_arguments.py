@@ -33,6 +33,9 @@ def add_run_arguments(parser: argparse.ArgumentParser, *, sweep: bool) -> None:
     add("--swap-pair", action="store_true", help="exchange premise and hypothesis")
     add("--train-file", metavar="FILE", help="another training file in the benchmark's folder")
     add("--epochs", type=positive, metavar="N", help="in place of the method's own number")
+    add("--embedder", metavar="NAME|DIR", help="for --method default: another embedder, or none")
+    add("--unlabelled", type=positive, metavar="N", help="self-train on N spare training texts")
+    add("--distill", type=positive, metavar="N", help="score a student taught on N spare texts")
 
 
 def grid(args: argparse.Namespace) -> dict[str, list[Any]]:
@@ -41,6 +44,7 @@ def grid(args: argparse.Namespace) -> dict[str, list[Any]]:
     single = (
         *("source_rows", "uca", "max_eval", "spare"),
         *("detokenize", "swap_pair", "train_file", "epochs"),
+        *("embedder", "unlabelled", "distill"),
     )
     found = {name: getattr(args, name) for name in swept if hasattr(args, name)}
     found |= {name: [getattr(args, name)] for name in single if getattr(args, name)}

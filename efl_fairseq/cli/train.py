@@ -1,7 +1,7 @@
 """Train a model on a file of labelled texts.
 
-Give --model the folder of an earlier model to continue it with new rows or labels. If training
-is stopped, the same command picks it up.
+Give --model the folder of an earlier model to continue it with new rows or labels. Of several
+descriptions for a label, the best is used. If training is stopped, the same command picks it up.
 """
 
 import argparse
@@ -10,10 +10,9 @@ from pathlib import Path
 
 from efl_fairseq.cli import arguments
 from efl_fairseq.cli.check import summary
-from efl_fairseq.cli.reading import add_reading_arguments, read_options
+from efl_fairseq.cli.reading import add_reading_arguments, read_options, read_unlabelled
 from efl_fairseq.corpus.describing import TEMPLATE
-from efl_fairseq.corpus.readers import read_labelled
-from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.corpus.readers import ReadOptions, read_labelled
 from efl_fairseq.training.recipes import RECIPES
 from efl_fairseq.zoo.names import DEFAULT
 
@@ -33,6 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--template", help=f"describes the other labels from their names (default: {TEMPLATE})")
     add("--model", default=DEFAULT, metavar="NAME|DIR", help=f"where to start (default: {DEFAULT})")
     add("--recipe", choices=RECIPES, default="default")
+    add(
+        "--embedder",
+        default="auto",
+        metavar="NAME|DIR",
+        help="the sentence encoder that is blended in, or none (default: by the model's languages)",
+    )
+    add("--unlabelled", type=Path, metavar="FILE", help="more texts, without labels, to learn from")
     add("--seed", type=arguments.seed, default=1, metavar="N")
     add(
         "--max-rows", type=arguments.positive, metavar="N", help="train on this many (default: 256)"
@@ -45,27 +51,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    given = arguments.descriptions(args)
+    candidates = arguments.candidates(args)
     data = read_labelled(args.data, read_options(args))
     logger.info(summary(data))
     for warning in data.warnings:
         logger.warning(warning)
+    unlabelled = None
+    if args.unlabelled:
+        arguments.check_input(args.unlabelled)
+        columns = data.text_columns, data.pair_column
+        unlabelled = read_unlabelled(args.unlabelled, ReadOptions(), data.pair, columns)
 
     from efl_fairseq.training.continuing import specify
     from efl_fairseq.training.fit import Request, fit
+    from efl_fairseq.training.method import Method
     from efl_fairseq.zoo.folder import ModelFolder
 
-    data, spec = specify(data, given, args.template, model=args.model, recipe=args.recipe)
-    _show(spec)
+    data, spec = specify(data, candidates, args.template, model=args.model, recipe=args.recipe)
     request = Request(
-        model=args.model,
-        recipe=args.recipe,
+        Method(args.model, args.recipe, args.embedder, args.epochs, args.learning_rate),
         seed=args.seed,
         max_rows=args.max_rows,
         max_minutes=args.max_minutes,
-        epochs=args.epochs,
-        learning_rate=args.learning_rate,
         device=args.device,
+        candidates=candidates,
+        unlabelled=unlabelled,
         about={"data": args.data.resolve().name},
     )
     fit(data, spec, args.output, request, progress=True, overwrite=args.overwrite)
@@ -74,13 +84,3 @@ def run(args: argparse.Namespace) -> None:
         figures = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
         print(f"On {rows} rows that it did not train on: {figures}")
     print(f"Saved the model. Next: efl predict {args.output} FILE")
-
-
-def _show(spec: TaskSpec, most: int = 20) -> None:
-    if spec.is_inference and spec.labels:
-        logger.info("%r is read as: the text entails its second text.", spec.labels[-1])
-    elif spec.descriptions:
-        named = list(zip(spec.labels or ("high",), spec.descriptions, strict=True))
-        lines = [f"  {label}: {text}" for label, text in named[:most]]
-        more = [f"  and {len(named) - most} more"] if len(named) > most else []
-        logger.info("\n".join(["Descriptions (--describe LABEL=TEXT sets one):", *lines, *more]))

@@ -4,12 +4,15 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from efl_fairseq.corpus.dataset import Dataset, label_key
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError, listed
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 TEMPLATE = "This example is {}."
 HIGH = "high"
@@ -49,7 +52,7 @@ def _inference_order(labels: Sequence[str]) -> tuple[str, ...] | None:
     return tuple(sorted(labels, key=rank)) if clear else None
 
 
-def _matched(given: Mapping[str, str], labels: Sequence[str]) -> dict[str, str]:
+def matched(given: Mapping[str, T], labels: Sequence[str]) -> dict[str, T]:
     """`given`, with each label spelt as in `labels` where it is there."""
     spelling = {label_key(label): label for label in labels}
     return {
@@ -66,7 +69,7 @@ def redescribe(spec: TaskSpec, given: Mapping[str, str]) -> TaskSpec:
                 f"Regression takes one description, of the high end: --describe {HIGH}=TEXT."
             )
         return replace(spec, descriptions=(given[HIGH],))
-    merged = dict(zip(spec.labels, spec.descriptions, strict=True)) | _matched(given, spec.labels)
+    merged = dict(zip(spec.labels, spec.descriptions, strict=True)) | matched(given, spec.labels)
     return replace(spec, labels=tuple(merged), descriptions=tuple(merged.values()), prompt=None)
 
 
@@ -91,7 +94,7 @@ def make_spec(
         if not (earlier and earlier.descriptions) and (order := _inference_order(labels)):
             return TaskSpec("classification", order, pair=True)
 
-    given = _matched(given, labels)
+    given = matched(given, labels)
     if unseen := [label for label in given if label not in labels]:
         logger.warning("Described, but with no rows: %s. Check the spelling.", listed(unseen))
         labels += unseen

@@ -11,13 +11,15 @@ Label = str | tuple[str, ...] | float
 class Example:
     """In a pair, `text` is the premise and `second` the hypothesis.
 
-    `row` is where it came from, counted from 1, for messages and for the record of a draw.
+    `row` is where it came from, counted from 1, for messages and for the record of a draw. A row
+    that a model labelled has `scores`: the probabilities to learn, in the order of the labels.
     """
 
     text: str
     label: Label | None = None
     second: str | None = None
     row: int = 0
+    scores: tuple[float, ...] | None = None
 
     def digest(self) -> str:
         """Recognises the text again, whatever its letter case and spacing, without storing it."""

@@ -56,6 +56,19 @@ def regression_metrics(truth: np.ndarray, predicted: np.ndarray) -> dict[str, fl
     }
 
 
+def calibration_error(probabilities: np.ndarray, true: np.ndarray, kind: Kind) -> float:
+    """The mean gap between confidence and accuracy, over ten equal bins of confidence (ECE).
+
+    It judges each row's best label or, in a multi-label task, every label of every row.
+    """
+    if kind == "classification":
+        best = np.arange(len(true)), probabilities.argmax(1)
+        probabilities, true = probabilities[best], true[best]
+    bins = (probabilities.ravel() * 10).astype(int).clip(max=9)
+    gaps = np.bincount(bins, weights=(probabilities - true).ravel())
+    return _ratio(np.abs(gaps).sum(), true.size)
+
+
 def measure(
     truth: Sequence[Label | None], predicted: Sequence[Label], kind: Kind, names: Sequence[str]
 ) -> dict[str, float]:

@@ -61,6 +61,14 @@ def draw_balanced(
     return [examples[index] for index in list(order)[:budget]]
 
 
+def in_handfuls(examples: Sequence[Example], spec: TaskSpec, seed: int, size: int = 4) -> list[int]:
+    """Every index, shuffled in handfuls of one class, so that any batch has rows that are alike."""
+    classes = _shuffled_strata(examples, spec, seed)
+    handfuls = [rows[i : i + size] for rows in classes for i in range(0, len(rows), size)]
+    random.Random(seed).shuffle(handfuls)
+    return list(dict.fromkeys(index for handful in handfuls for index in handful))
+
+
 def cap(examples: Sequence[Example], most: int | None, seed: int = 0) -> list[Example]:
     """At most `most` rows, drawn at random and left in their order."""
     if most is None or len(examples) <= most:

@@ -81,6 +81,11 @@ class TaskSpec:
         return self.pair and not self.descriptions
 
     @property
+    def suits_embedder(self) -> bool:
+        """An embedder draws the texts of a class together, which suits no pair and no score."""
+        return self.kind != "regression" and not self.pair
+
+    @property
     def outputs(self) -> int:
         return len(self.labels) or 1
 

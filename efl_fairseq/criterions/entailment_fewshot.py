@@ -15,8 +15,9 @@ from torch.nn import functional
 
 from efl_fairseq.corpus.metrics import indicators, label_metrics, regression_metrics, tally
 from efl_fairseq.data.entailment_dataset import Item
-from efl_fairseq.inference.decisions import decide
+from efl_fairseq.inference.decisions import decide, probabilities
 from efl_fairseq.inference.formulation import log_odds
+from efl_fairseq.zoo.manifest import Calibration
 
 
 @dataclass
@@ -44,7 +45,10 @@ class EntailmentFewshotCriterion(FairseqCriterion):
             entails = logits.new_tensor([item.entails for item in pairs])
             loss = loss + _binary_loss(log_odds(pair_logits), entails)
         if rows:
-            scores = self.formulation.scores(row_logits)  # [rows, labels]
+            if shortlist := len(rows[0].asked):
+                scores = self.formulation.each(row_logits, shortlist)
+            else:
+                scores = self.formulation.scores(row_logits)  # [rows, labels]
             loss = loss + self._row_loss(scores, rows, model.training)
             if not model.training:
                 counts = {f"_{self.spec.kind}": self._tally(scores, rows)}
@@ -60,7 +64,14 @@ class EntailmentFewshotCriterion(FairseqCriterion):
             targets = scores.new_tensor([(label - low) / (high - low) for label in labels])
             return functional.mse_loss(scores[:, 0].sigmoid(), targets, reduction="sum")
         targets = torch.from_numpy(indicators(labels, self.spec.labels)).to(scores)
-        if training:
+        for target, item in zip(targets, rows, strict=True):
+            if item.scores:
+                target.copy_(torch.tensor(item.scores))
+        if rows[0].asked:
+            targets = targets.gather(
+                1, scores.new_tensor([r.asked for r in rows], dtype=torch.long)
+            )
+        elif training:
             # A label without rows would only ever be wrong, and soon never be predicted.
             scores, targets = scores[:, self.task.taught], targets[:, self.task.taught]
         if self.spec.kind == "multilabel":
@@ -69,7 +80,8 @@ class EntailmentFewshotCriterion(FairseqCriterion):
 
     def _tally(self, scores: Tensor, rows: Sequence[Item]) -> Tensor:
         """Something that adds up over batches and processes to what the metrics need."""
-        predicted = decide(self.formulation.probabilities(scores).cpu().numpy(), self.spec)
+        found = probabilities(scores, self.spec.kind, Calibration())
+        predicted = decide(found.cpu().numpy(), self.spec)
         truth = [item.label for item in rows]
         if self.spec.kind != "regression":
             marks = (indicators(labels, self.spec.labels) for labels in (truth, predicted))

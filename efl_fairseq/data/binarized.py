@@ -91,8 +91,7 @@ class Binarized:
         with (self.path / f"{name}.jsonl").open(encoding="utf-8") as file:
             rows = [json.loads(line) for line in file]
         for row in rows:
-            if isinstance(row["label"], list):
-                row["label"] = tuple(row["label"])
+            row.update({key: tuple(value) for key, value in row.items() if isinstance(value, list)})
         return [Example(**row) for row in rows]
 
     def split(self, name: str) -> Split:

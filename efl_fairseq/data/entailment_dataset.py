@@ -19,13 +19,16 @@ from efl_fairseq.zoo.tokenizer import Ids
 class Item:
     """A row with all its hypotheses and its label or, if `entails` is set, one yes-or-no pair.
 
-    It holds no tensors, so `--fp16` cannot round a regression target.
+    `asked` is the row's shortlist, if it has one, and `scores` are a teacher's probabilities. It
+    holds no tensors, so `--fp16` cannot round a regression target.
     """
 
     sequences: tuple[TokenSequence, ...]
     label: Label | None = None
     entails: bool | None = None
     index: int = 0
+    asked: tuple[int, ...] = ()
+    scores: tuple[float, ...] | None = None
 
     @property
     def tokens(self) -> int:
@@ -56,7 +59,26 @@ class EntailmentDataset(ItemDataset):
         return self.item(ids, example, index)
 
     def item(self, ids: tuple[Ids, Ids], example: Example, index: int) -> Item:
-        return Item(self.formulation.sequences(*ids), example.label, index=index)
+        return Item(
+            self.formulation.sequences(*ids), example.label, index=index, scores=example.scores
+        )
+
+
+class ShortlistDataset(EntailmentDataset):
+    """Each row with a few of the many labels."""
+
+    formulation: DescriptionFormulation
+
+    def __init__(
+        self, split: Split, formulation: DescriptionFormulation, asked: Sequence[tuple[int, ...]]
+    ) -> None:
+        super().__init__(split, formulation)
+        self.asked = asked
+
+    def item(self, ids: tuple[Ids, Ids], example: Example, index: int) -> Item:
+        asked = self.asked[index]
+        sequences = self.formulation.among(*ids, asked)
+        return Item(sequences, example.label, index=index, asked=asked, scores=example.scores)
 
 
 class SampledPairsDataset(EntailmentDataset):

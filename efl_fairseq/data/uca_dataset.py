@@ -9,7 +9,7 @@ class UcaDataset(ItemDataset):
     """An added row depends on the seed, the epoch and its index, and on nothing else."""
 
     def __init__(self, dataset: EntailmentDataset, config: UcaConfig, seed: int) -> None:
-        self.dataset, self.seed, self.epoch = dataset, seed, 1
+        self.dataset, self.split, self.seed, self.epoch = dataset, dataset.split, seed, 1
         formulation = dataset.formulation
         self.augmenter = Augmenter(
             config,

@@ -19,6 +19,7 @@ class Answers:
     table: bool
     top_k: int | None = None
     threshold: float | None = None
+    usual_threshold: float = 0.5
 
     def __post_init__(self) -> None:
         if self.spec.kind == "regression" and (self.top_k or self.threshold is not None):
@@ -44,7 +45,8 @@ class Answers:
         spec, label = self.spec, None
         scores: dict[str, float] = {}
         if found is not None:
-            label = decide(found[None], spec, 0.5 if self.threshold is None else self.threshold)[0]
+            least = self.usual_threshold if self.threshold is None else self.threshold
+            label = decide(found[None], spec, least)[0]
             scores = {name: round(float(p), 6) for name, p in zip(spec.labels, found, strict=False)}
         answer: dict[str, object] = {"label": list(label) if isinstance(label, tuple) else label}
         if spec.kind == "classification":

@@ -10,7 +10,7 @@ from sklearn.metrics import precision_recall_fscore_support
 from efl_fairseq.corpus.cells import counted
 from efl_fairseq.corpus.dataset import Dataset
 from efl_fairseq.corpus.examples import Example, Label
-from efl_fairseq.corpus.metrics import indicators, measure
+from efl_fairseq.corpus.metrics import calibration_error, indicators, measure
 from efl_fairseq.errors import listed
 from efl_fairseq.files import atomic_file
 from efl_fairseq.inference.predictor import Predictor
@@ -32,8 +32,9 @@ def evaluate(predictor: Predictor, data: Dataset, found: np.ndarray) -> dict[str
         wrongness = np.abs(np.array(truth, dtype=float) - np.array(predicted, dtype=float))
     else:
         true, given = indicators(truth, names), indicators(predicted, names)
-        report["per_class"] = _per_class(true, given, names)
         padded = np.pad(found, ((0, 0), (0, len(new))))
+        report["calibration_error"] = calibration_error(padded, true, spec.kind)
+        report["per_class"] = _per_class(true, given, names)
         if spec.kind == "classification":
             report["confusion"] = {"labels": names, "counts": (true.T @ given.astype(int)).tolist()}
             wrongness = found.max(1) * (true != given).any(1)

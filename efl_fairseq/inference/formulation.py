@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 # Attention is quadratic in a sequence's length, so a larger label set takes several sequences.
 LABEL_TOKENS_PER_SEQUENCE = 384
+LABELS_PER_SHORTLIST_SEQUENCE = 16
 
 
 def log_odds(logits: Tensor) -> Tensor:
@@ -34,7 +35,7 @@ def _share(first: Ids, second: Ids, room: int) -> tuple[Ids, Ids]:
 
 
 class Formulation:
-    """The plain case, for a classifier head. `formulate` picks this or a subclass."""
+    """The plain case, for a classifier or embedding head. `formulate` picks this or a subclass."""
 
     # Whether `encode` gives other ids than those in binarized data.
     edits_text = False
@@ -75,9 +76,6 @@ class Formulation:
         """From the logits of several rows' sequences to [rows, labels], or [rows, 1]."""
         return logits
 
-    def probabilities(self, scores: Tensor) -> Tensor:
-        return scores.softmax(1) if self.spec.kind == "classification" else scores.sigmoid()
-
 
 class InferenceFormulation(Formulation):
     """The entailment head, on pairs that bring their own hypothesis."""
@@ -110,13 +108,20 @@ class DescriptionFormulation(Formulation):
         self.one_pass = one_pass
         self.compete = spec.kind == "classification" and not scoring.separate_passes
         lone = spec.kind == "classification" and spec.outputs == 2 and not self.compete
-        asked = self.descriptions[-1:] if lone else self.descriptions
+        asked = range(spec.outputs)[-1:] if lone else range(spec.outputs)
+        self.branches = [(self.bos, self.eos, *ids, self.eos) for ids in self.descriptions]
 
         # Sorted, so that the labels' order cannot decide which of them share a sequence.
-        order = sorted(range(len(asked)), key=asked.__getitem__)
-        self._columns = sorted(range(len(asked)), key=order.__getitem__)
-        self._asked = [asked[index] for index in order]
-        self._groups = _even_groups([(self.bos, self.eos, *d, self.eos) for d in self._asked])
+        order = sorted(asked, key=self.descriptions.__getitem__)
+        self._columns = sorted(range(len(order)), key=order.__getitem__)
+        sizes = [len(branch) for branch in self.branches]
+        # The labels of each of a row's sequences.
+        self.groups = even_runs(order, sizes, LABEL_TOKENS_PER_SEQUENCE if one_pass else 1)
+
+    def shortlist_groups(self, labels: Sequence[int]) -> list[Sequence[int]]:
+        """Cut by count, so that every row's shortlist has the same shape."""
+        size = LABELS_PER_SHORTLIST_SEQUENCE if self.one_pass else 1
+        return [labels[start : start + size] for start in range(0, len(labels), size)]
 
     def _premise(self, first: Ids, second: Ids) -> Ids:
         first, second = self.fit(first, second)
@@ -126,14 +131,25 @@ class DescriptionFormulation(Formulation):
         return self._join(self._premise(first, second), self.descriptions[label])
 
     def sequences(self, first: Ids, second: Ids) -> tuple[TokenSequence, ...]:
-        premise = self._premise(first, second)
-        if self.one_pass:
-            return tuple(TokenSequence((*premise, self.eos), group) for group in self._groups)
-        return tuple(self._join(premise, description) for description in self._asked)
+        return self._asking(first, second, self.groups)
+
+    def among(self, first: Ids, second: Ids, labels: Sequence[int]) -> tuple[TokenSequence, ...]:
+        """As `sequences`, for a shortlist. `each` then gives their scores in this order."""
+        return self._asking(first, second, self.shortlist_groups(labels))
+
+    def _asking(
+        self, first: Ids, second: Ids, groups: Sequence[Sequence[int]]
+    ) -> tuple[TokenSequence, ...]:
+        if not self.one_pass:
+            return tuple(self.described(first, second, label) for (label,) in groups)
+        trunk = (*self._premise(first, second), self.eos)
+        return tuple(TokenSequence(trunk, tuple(self.branches[i] for i in g)) for g in groups)
+
+    def each(self, logits: Tensor, labels: int) -> Tensor:
+        return (logits[:, -1] if self.compete else log_odds(logits)).view(-1, labels)
 
     def scores(self, logits: Tensor) -> Tensor:
-        each = logits[:, -1] if self.compete else log_odds(logits)
-        return _against_zero(each.view(-1, len(self._asked))[:, self._columns], self.spec)
+        return _against_zero(self.each(logits, len(self._columns))[:, self._columns], self.spec)
 
 
 class PromptFormulation(Formulation):
@@ -181,16 +197,11 @@ def _against_zero(scores: Tensor, spec: TaskSpec) -> Tensor:
     return torch.cat([torch.zeros_like(scores), scores], dim=1)
 
 
-def _even_groups(branches: Sequence[Ids]) -> list[tuple[Ids, ...]]:
-    runs = even_runs(range(len(branches)), [*map(len, branches)], LABEL_TOKENS_PER_SEQUENCE)
-    return [tuple(branches[index] for index in run) for run in runs]
-
-
 def formulate(
     spec: TaskSpec, scoring: Scoring, tokenizer: Tokenizer, limit: int, one_pass: bool | None = None
 ) -> Formulation:
     """`limit` is the encoder's number of positions. The layout defaults to the trained one."""
-    if scoring.head == "classifier":
+    if scoring.head in ("classifier", "embedding"):
         return Formulation(spec, scoring, tokenizer, limit)
     if scoring.head == "prompt":
         return PromptFormulation(spec, scoring, tokenizer, limit)

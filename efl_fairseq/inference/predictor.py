@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
 from efl_fairseq.corpus.describing import redescribe
@@ -14,10 +15,11 @@ from efl_fairseq.corpus.examples import Example, Label
 from efl_fairseq.corpus.inputs import as_examples
 from efl_fairseq.corpus.spec import Kind, TaskSpec
 from efl_fairseq.errors import UserError
+from efl_fairseq.inference.blending import Blender
 from efl_fairseq.inference.building import head_outputs
-from efl_fairseq.inference.decisions import decide
+from efl_fairseq.inference.decisions import decide, probabilities
 from efl_fairseq.inference.device import DTYPES, pick_device
-from efl_fairseq.inference.formulation import formulate
+from efl_fairseq.inference.formulation import DescriptionFormulation, formulate
 from efl_fairseq.network.int8 import quantize
 from efl_fairseq.network.network import Network
 from efl_fairseq.zoo.manifest import Manifest
@@ -26,12 +28,20 @@ from efl_fairseq.zoo.resolve import resolve
 NLI_LABELS = {2: ("not_entailment", "entailment"), 3: ("contradiction", "neutral", "entailment")}
 
 
+class Scores(NamedTuple):
+    """Before calibration. A model without an embedder has no `votes`."""
+
+    blended: Tensor  # [rows, labels]
+    encoder: Tensor  # [rows, labels]
+    votes: Tensor  # [rows, the embedder's labels]
+
+
 class Predictor:
     """The hub interface. `labels`, `predict` and `predict_proba` are public.
 
     `descriptions` add to or replace the model's own. A checkpoint that was never trained on a
     task uses them as they are, and without any it labels (premise, hypothesis) pairs,
-    unless `needs_task` forbids that.
+    unless `needs_task` forbids that. A `task` sets the model's own aside, with its embedder.
     """
 
     def __init__(
@@ -41,6 +51,7 @@ class Predictor:
         descriptions: Mapping[str, str] | None = None,
         kind: Kind = "classification",
         needs_task: bool = False,
+        task: TaskSpec | None = None,
         device: str = "auto",
         precision: str = "auto",
         one_pass: bool | None = None,
@@ -53,7 +64,7 @@ class Predictor:
                 f"{os.fspath(source)} was not trained on a task. Name the labels with "
                 "--describe LABEL=TEXT, or train it with `efl train`."
             )
-        self.spec = _task(folder.manifest, descriptions or {}, kind)
+        self.spec = task or _task(folder.manifest, descriptions or {}, kind)
         self.manifest = manifest = replace(folder.manifest, spec=self.spec)
         self.formulation = formulate(
             self.spec,
@@ -69,6 +80,12 @@ class Predictor:
             quantize(self.network)
         if compile:
             self.network.compile_layers()
+        self.embedder: Predictor | None = None
+        if manifest.blend and not task:
+            self.embedder = Predictor(
+                folder.embedder().path, device=device, precision=precision, compile=compile
+            )
+            self.blender = Blender(manifest.blend, self.spec, self.embedder.labels)
         # How many rows since the last report were longer than the model reads.
         self.shortened = 0
 
@@ -87,27 +104,53 @@ class Predictor:
         self.report_shortened()
         return found
 
-    def decide(self, probabilities: np.ndarray, threshold: float = 0.5) -> list[Label]:
-        return decide(probabilities, self.spec, threshold)
+    def decide(self, found: np.ndarray) -> list[Label]:
+        return decide(found, self.spec, self.manifest.calibration.threshold)
+
+    @property
+    def shortlist(self) -> int:
+        return self.blender.shortlist if self.embedder else 0
 
     @property
     def rows_per_step(self) -> int:
         """Enough rows to sort into even batches, and few enough to keep memory flat."""
-        return max(
-            16, self.network.pass_budget(training=False) // 4 // max(1, self.spec.outputs // 4)
-        )
+        described = isinstance(self.formulation, DescriptionFormulation)
+        asked = self.shortlist or (self.spec.outputs if described else 1)
+        return max(16, self.network.pass_budget(training=False) // 4 // max(1, asked // 4))
 
-    @torch.inference_mode()
     def probabilities(self, examples: Sequence[Example], *, progress: bool = False) -> np.ndarray:
-        formulation, found = self.formulation, [torch.empty(0, self.spec.outputs)]
+        return self.calibrated(self.scores(examples, progress=progress).blended)
+
+    def calibrated(self, scores: Tensor) -> np.ndarray:
+        return probabilities(scores, self.spec.kind, self.manifest.calibration).numpy()
+
+    def scores(self, examples: Sequence[Example], *, progress: bool = False) -> Scores:
+        if not examples:
+            return Scores(*[torch.empty(0, self.spec.outputs)] * 3)
         starts = range(0, len(examples), self.rows_per_step)
         quiet = None if progress and len(starts) > 1 else True
-        for start in tqdm(starts, "Scoring", disable=quiet, leave=False, unit="step"):
-            texts = list(map(formulation.encode, examples[start : start + self.rows_per_step]))
-            self.shortened += sum(formulation.fit(*row) != row for row in texts)
+        steps = [
+            self._step(examples[start : start + self.rows_per_step])
+            for start in tqdm(starts, "Scoring", disable=quiet, leave=False, unit="step")
+        ]
+        return Scores(*map(torch.cat, zip(*steps, strict=True)))
+
+    @torch.inference_mode()
+    def _step(self, examples: Sequence[Example]) -> Scores:
+        formulation = self.formulation
+        texts = list(map(formulation.encode, examples))
+        self.shortened += sum(formulation.fit(*row) != row for row in texts)
+        votes = self.embedder.scores(examples).blended if self.embedder else torch.empty(0, 0)
+        if self.shortlist and isinstance(formulation, DescriptionFormulation):
+            candidates = self.blender.candidates(votes)
+            rows = zip(texts, candidates.tolist(), strict=True)
+            logits = self.network([s for row, few in rows for s in formulation.among(*row, few)])
+            asked = formulation.each(logits.cpu(), candidates.shape[1])
+            own = self.blender.spread(asked, candidates)
+        else:
             logits = self.network([s for row in texts for s in formulation.sequences(*row)])
-            found.append(formulation.probabilities(formulation.scores(logits)).cpu())
-        return torch.cat(found).numpy()
+            own = formulation.scores(logits.cpu())
+        return Scores(self.blender.combine(own, votes) if self.embedder else own, own, votes)
 
     def report_shortened(self) -> None:
         self.formulation.warn_shortened(self.shortened)

@@ -44,19 +44,15 @@ def score_stream(
     with _process_group(size):
         while chunk := list(islice(stream, step * size)):
             mine = range(rank * step, min((rank + 1) * step, len(chunk)))
-            filled = [index for index in mine if _has_text(chunk[index])]
+            filled = [index for index in mine if chunk[index].has_text]
             found = np.zeros((len(chunk), predictor.spec.outputs), dtype=np.float32)
             rows = [Example(chunk[index].text, second=chunk[index].second) for index in filled]
             found[filled] = predictor.probabilities(rows)
             if size > 1:
                 distributed.all_reduce(torch.from_numpy(found))
             for record, probabilities in zip(chunk, found, strict=True):
-                yield record, probabilities if _has_text(record) else None
+                yield record, probabilities if record.has_text else None
         if size > 1:
             shortened = torch.tensor(predictor.shortened)
             distributed.all_reduce(shortened)
             predictor.shortened = int(shortened)
-
-
-def _has_text(record: Record) -> bool:
-    return bool(record.text.strip()) and (record.second is None or bool(record.second.strip()))

@@ -1,4 +1,4 @@
-"""RoBERTa and XLM-R with a head, as a fairseq model. All sizes come from `--pretrained`."""
+"""An encoder with a head, as a fairseq model. All sizes come from `--pretrained`."""
 
 import os
 from argparse import Namespace
@@ -14,6 +14,7 @@ from fairseq.models import register_model_architecture as register_architecture
 from torch import Tensor
 
 from efl_fairseq.compat.options import settle_options
+from efl_fairseq.errors import UserError
 from efl_fairseq.inference.building import head_outputs
 from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.network.encoder import EncoderConfig
@@ -58,8 +59,14 @@ class EflRobertaModel(Network, BaseFairseqModel):
         head, config = formulation.scoring.head, manifest.encoder
         if cfg.dropout is not None:
             config = replace(config, dropout=cfg.dropout, attention_dropout=cfg.dropout)
-        classes = formulation.spec.outputs if head == "classifier" else 3
-        is_new = start and (head == "classifier" or (cfg.new_head and head == "entailment"))
+        own_classes = head in ("classifier", "embedding")
+        if config.family != "roberta" and not own_classes:
+            raise UserError(
+                f"{cfg.pretrained} is a sentence encoder. Use it with --head embedding or "
+                "classifier, or start from roberta.large.mnli."
+            )
+        classes = formulation.spec.outputs if own_classes else 3
+        is_new = start and (own_classes or (cfg.new_head and head == "entailment"))
         outputs = classes if is_new else head_outputs(manifest, formulation, str(cfg.pretrained))
 
         model = cls(config, head, outputs)
@@ -67,6 +74,8 @@ class EflRobertaModel(Network, BaseFairseqModel):
         if start:
             model.adopt(start.weights() | (_new_head(head, config, classes) if is_new else {}))
             model.freeze(cfg.freeze_layers)
+            # The contrastive loss does not reach the head, which is fitted when training ends.
+            model.heads.requires_grad_(not task.contrastive)
         if cfg.compile:
             model.compile_layers()
         stored = outputs if isinstance(outputs, int) else config.vocabulary
@@ -99,7 +108,8 @@ class EflRobertaModel(Network, BaseFairseqModel):
 
 def _new_head(head: str, config: EncoderConfig, classes: int) -> dict[str, Tensor]:
     weights = {}
-    for layer, rows in (("dense", config.width), ("out", classes)):
+    dense = {} if head == "embedding" else {"dense": config.width}
+    for layer, rows in (dense | {"out": classes}).items():
         weights[f"heads.{head}.{layer}.weight"] = 0.02 * torch.randn(rows, config.width)
         weights[f"heads.{head}.{layer}.bias"] = torch.zeros(rows)
     return weights
@@ -111,5 +121,5 @@ def _architecture(pretrained: str | None, args: Namespace) -> None:
 
 
 ARCH_CONFIG_REGISTRY[NAME] = partial(_architecture, None)
-for _name in NAMED:
+for _name in (name for name in NAMED if name.startswith(("roberta", "xlmr"))):
     register_architecture(NAME, f"efl_{_name.replace('.', '_')}")(partial(_architecture, _name))

@@ -1,16 +1,21 @@
-"""RoBERTa's encoder, on packed tokens."""
+"""RoBERTa's encoder, on packed tokens. BERT has the same layers, and MPNet adds one bias."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from efl_fairseq.network.packing import Batch, Block, View
+from efl_fairseq.network.packing import Batch, Block, View, split
+
+OFFSET_BUCKETS, FARTHEST_OFFSET = 32, 128
 
 
 @dataclass(frozen=True)
 class EncoderConfig:
+    """`family` is "roberta", which includes XLM-R, or a sentence encoder's "bert" or "mpnet"."""
+
     vocabulary: int
     width: int
     layers: int
@@ -21,10 +26,16 @@ class EncoderConfig:
     norm_eps: float = 1e-5
     dropout: float = 0.1
     attention_dropout: float = 0.1
+    family: str = "roberta"
 
     @property
     def max_positions(self) -> int:
         return self.position_rows - self.first_position
+
+    @property
+    def multilingual(self) -> bool:
+        """XLM-R's vocabulary is five times an English one."""
+        return self.vocabulary > 100_000
 
     @property
     def layer_flops(self) -> int:
@@ -37,6 +48,36 @@ def _table(rows: int, width: int) -> nn.Embedding:
     return nn.Embedding.from_pretrained(torch.empty(rows, width), freeze=False)
 
 
+def _offset_buckets(length: int) -> Tensor:
+    """MPNet's bucket for each query and key: exact nearby, logarithmic far off, half a side."""
+    places = torch.arange(length, device="cpu")
+    offset = places - places[:, None]
+    side, near = OFFSET_BUCKETS // 2, OFFSET_BUCKETS // 4
+    distance = offset.abs()
+    far = (distance.clamp(min=near) / near).log() / math.log(FARTHEST_OFFSET / near) * (side - near)
+    bucket = torch.where(distance < near, distance, (near + far.long()).clamp(max=side - 1))
+    return bucket + side * (offset > 0)
+
+
+class OffsetBias(nn.Module):
+    """What MPNet adds to attention in every layer. The tokens that ask must be the first ones."""
+
+    buckets: Tensor
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(OFFSET_BUCKETS, config.attention_heads))
+        self.register_buffer("buckets", _offset_buckets(config.max_positions), persistent=False)
+
+    def forward(self, view: View) -> View:
+        blocks = []
+        for block in view.blocks:
+            queries, keys = block.bias.shape[2:]
+            added = functional.embedding(self.buckets[:queries, :keys], self.weight)
+            blocks.append(replace(block, bias=block.bias + added.permute(2, 0, 1)))
+        return replace(view, blocks=tuple(blocks))
+
+
 class Embeddings(nn.Module):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
@@ -45,6 +86,7 @@ class Embeddings(nn.Module):
         self.positions = _table(config.position_rows, config.width)
         self.norm = nn.LayerNorm(config.width, config.norm_eps)
         self.dropout = nn.Dropout(config.dropout)
+        self.offsets = OffsetBias(config) if config.family == "mpnet" else nn.Identity()
 
     def forward(self, batch: Batch) -> Tensor:
         x = self.tokens(batch.tokens) + self.positions(batch.positions + self.first_position)
@@ -68,10 +110,10 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor, view: View) -> Tensor:
         """[N, width] to [rows that ask, width]."""
-        key_values = self.key_value(x).split([len(b.keys.filled) for b in view.blocks])
+        key_values = split(self.key_value(x), [block.keys for block in view.blocks])
         if view.rows is not None:
             x = x.index_select(0, view.rows)
-        queries = self.query(x).split([len(b.queries.filled) for b in view.blocks])
+        queries = split(self.query(x), [block.queries for block in view.blocks])
         parts = [self._attend(*part) for part in zip(queries, key_values, view.blocks, strict=True)]
         mixed = torch.cat(parts) if len(parts) > 1 else parts[0]
         x = self.attended_norm(self.dropout(self.attended(mixed)).add_(x))
@@ -97,13 +139,23 @@ class Encoder(nn.Module):
 
     def lower(self, batch: Batch, stop: int) -> Tensor:
         """Every token's state after `stop` layers: [N, width]."""
-        x = self.embeddings(batch)
-        for index in range(stop):
-            x = self.layers[index](x, batch.everything)
-        return x
+        return self._through(self.embeddings(batch), batch, range(stop))
 
     def upper(self, x: Tensor, batch: Batch, start: int) -> Tensor:
         """The final states of the tokens that are read. The last layer computes no others."""
-        for index in range(start, len(self.layers) - 1):
-            x = self.layers[index](x, batch.everything)
-        return self.layers[-1](x, batch.reads_only)
+        x = self._through(x, batch, range(start, len(self.layers) - 1))
+        return self.layers[-1](x, self.embeddings.offsets(batch.reads_only))
+
+    def upper_mean(self, x: Tensor, batch: Batch, start: int) -> Tensor:
+        """The mean of each sequence's final states: [sequences, width]."""
+        x, blocks = self._through(x, batch, range(start, len(self.layers))), batch.everything.blocks
+        parts = zip(split(x, [block.keys for block in blocks]), blocks, strict=True)
+        # The bias is 0 for a token and -inf for padding, so its softmax weighs tokens alike.
+        means = [b.bias[:, 0, :1].softmax(2) @ b.keys.spread(part) for part, b in parts]
+        return torch.cat(means)[:, 0]
+
+    def _through(self, x: Tensor, batch: Batch, layers: range) -> Tensor:
+        view = self.embeddings.offsets(batch.everything)
+        for index in layers:
+            x = self.layers[index](x, view)
+        return x

@@ -21,6 +21,19 @@ class ClassHead(nn.Module):
         return self.out(torch.tanh(self.dense(x)))
 
 
+class EmbeddingHead(nn.Module):
+    """A linear classifier on the direction of a text's mean state."""
+
+    def __init__(self, config: EncoderConfig, classes: int) -> None:
+        super().__init__()
+        self.out = nn.Linear(config.width, classes)
+        # Features of unit variance let this layer learn at the encoder's rate.
+        self.gain = config.width**0.5
+
+    def forward(self, x: Tensor, embeddings: Tensor) -> Tensor:
+        return self.out(self.gain * functional.normalize(x, dim=1))
+
+
 class WordHead(nn.Module):
     """The language-model head, asked about a few words. A word scores the mean of its pieces."""
 

@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.encoder import Encoder, EncoderConfig
-from efl_fairseq.network.heads import ClassHead, WordHead
+from efl_fairseq.network.heads import ClassHead, EmbeddingHead, WordHead
 from efl_fairseq.network.packing import Batch, TokenSequence, by_length, pack
 
 # Enough rows for matrix products to reach their full rate, and no more.
@@ -36,7 +37,8 @@ class Network(nn.Module):
         with torch.device("meta"):
             self.encoder = Encoder(config)
             if isinstance(outputs, int):
-                self.heads = nn.ModuleDict({head: ClassHead(config, outputs)})
+                kind = EmbeddingHead if head == "embedding" else ClassHead
+                self.heads = nn.ModuleDict({head: kind(config, outputs)})
             else:
                 self.heads = nn.ModuleDict({head: WordHead(config, outputs)})
 
@@ -86,9 +88,11 @@ class Network(nn.Module):
         on_gpu = self.encoder.embeddings.tokens.weight.is_cuda
         return self.tokens_per_pass or (GPU_TOKENS if on_gpu else on_cpu)
 
-    def forward(self, sequences: Sequence[TokenSequence]) -> Tensor:
-        """The head's float32 logits for each place that is read, in order: [reads, classes]."""
-        (head,) = self.heads.values()
+    def forward(self, sequences: Sequence[TokenSequence], *, vectors: bool = False) -> Tensor:
+        """The head's float32 logits for each place that is read, in order: [reads, classes].
+
+        With `vectors`, what the head would read, at unit length.
+        """
         found: dict[int, Tensor] = {}
         budget = self.pass_budget(training=self.training)
         for indices in by_length([len(sequence) for sequence in sequences], budget):
@@ -98,10 +102,18 @@ class Network(nn.Module):
                 x = self._remembered(chosen)
             else:
                 x = self.encoder.lower(batch, self.frozen_layers)
-            x = self.encoder.upper(x, batch, self.frozen_layers)
-            logits = head(x, self.encoder.embeddings.tokens.weight).float()
-            found.update(zip(indices, logits.split([s.outputs for s in chosen]), strict=True))
+            x = self.finish(x, batch, vectors=vectors)
+            found.update(zip(indices, x.split([s.outputs for s in chosen]), strict=True))
         return torch.cat([found[index] for index in range(len(sequences))])
+
+    def finish(self, x: Tensor, batch: Batch, *, vectors: bool = False) -> Tensor:
+        """From the frozen layers' output to the logits."""
+        (head,) = self.heads.values()
+        upper = self.encoder.upper_mean if isinstance(head, EmbeddingHead) else self.encoder.upper
+        x = upper(x, batch, self.frozen_layers)
+        if vectors:
+            return functional.normalize(x.float(), dim=1)
+        return head(x, self.encoder.embeddings.tokens.weight).float()
 
     def _pack(self, sequences: Sequence[TokenSequence]) -> Batch:
         like = self.encoder.embeddings.tokens.weight

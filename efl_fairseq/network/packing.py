@@ -70,6 +70,11 @@ class Grid:
         return flat.index_select(0, self.filled) if self.ragged else flat
 
 
+def split(packed: Tensor, grids: Sequence[Grid]) -> Sequence[Tensor]:
+    # One part is passed through, so that a traced graph does not fix its size.
+    return packed.split([len(grid.filled) for grid in grids]) if len(grids) > 1 else [packed]
+
+
 @dataclass(frozen=True)
 class Block:
     """Neighbouring sequences that go through attention together, and what each token may see."""
@@ -128,14 +133,22 @@ def _block(
 ) -> Block:
     device, lengths = key_groups.device, [len(sequence) for sequence in sequences]
     keys, queries = Grid.of(lengths, device), Grid.of(query_counts, device)
-    key, query = keys.spread(key_groups)[:, None, :], queries.spread(query_groups)[:, :, None]
     real = torch.arange(max(lengths), device=device) < _on(device, np.array(lengths))[:, None]
     share = _on(device, -np.log([sequence.outputs for sequence in sequences])).to(dtype)
-    # A branch sees the trunk and itself. The trunk sees everything, and the branches together
-    # weigh as much as one would.
+    bias = attention_bias(queries.spread(query_groups), keys.spread(key_groups), real, share)
+    return Block(keys, queries, bias)
+
+
+def attention_bias(query: Tensor, key: Tensor, real: Tensor, share: Tensor) -> Tensor:
+    """`query` and `key` give each cell's branch, and `share` is -log(branches) of each sequence.
+
+    A branch sees the trunk and itself. The trunk sees everything, and the branches together weigh
+    as much as one would.
+    """
+    query, key = query[:, :, None], key[:, None, :]
     seen = real[:, None, :] & ((key == 0) | (query == 0) | (query == key))
     weight = share[:, None, None] * ((query == 0) & (key > 0))
-    return Block(keys, queries, weight.masked_fill(~seen, -torch.inf)[:, None])
+    return weight.masked_fill(~seen, -torch.inf)[:, None]
 
 
 def _on(device: torch.device, array: np.ndarray) -> Tensor:

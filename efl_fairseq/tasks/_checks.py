@@ -5,9 +5,12 @@ from typing import Any
 
 import torch
 
+from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.data.binarized import Binarized
 from efl_fairseq.errors import UserError
 from efl_fairseq.zoo.manifest import HEADS
+
+CONTRASTIVE = "contrastive_fewshot"
 
 
 def _name(node: Any) -> str | None:
@@ -19,7 +22,7 @@ def check_options(cfg: Any, data: Binarized) -> None:
     common, optimization, checkpoint = cfg.common, cfg.optimization, cfg.checkpoint
     if not str(_name(cfg.model)).startswith("efl_"):
         raise UserError(f"This task cannot train --arch {_name(cfg.model)}. Use efl_roberta.")
-    if _name(cfg.criterion) != "entailment_fewshot":
+    if _name(cfg.criterion) not in ("entailment_fewshot", CONTRASTIVE):
         raise UserError(
             f"This task cannot use --criterion {_name(cfg.criterion)}. Use entailment_fewshot."
         )
@@ -37,6 +40,7 @@ def check_options(cfg: Any, data: Binarized) -> None:
         raise UserError(f"--head {cfg.task.head} is not known. Choose {', '.join(HEADS)}.")
     if cfg.task.max_text_tokens < 1:
         raise UserError("--max-text-tokens must be 1 or more.")
+    _check_embedding(cfg, data.spec)
     if _name(cfg.optimizer) is None:
         raise UserError("No optimizer is named. Add --optimizer adam --lr 1e-5.")
     stops = (optimization.max_epoch, optimization.max_update, optimization.stop_time_hours)
@@ -48,3 +52,23 @@ def check_options(cfg: Any, data: Binarized) -> None:
         cfg.dataset.disable_validation = True
     if cfg.dataset.disable_validation and checkpoint.patience > 0:
         raise UserError("--patience needs validation rows. Name them with --valid-subset.")
+
+
+def _check_embedding(cfg: Any, spec: TaskSpec) -> None:
+    task = cfg.task
+    if _name(cfg.criterion) == CONTRASTIVE:
+        if task.head != "embedding" or task.uca:
+            raise UserError(f"--criterion {CONTRASTIVE} takes --head embedding, and no --uca.")
+        if not spec.suits_embedder:
+            raise UserError(f"--criterion {CONTRASTIVE} is for classes of single texts.")
+    if task.embedder and not (task.head == "entailment" and spec.suits_embedder):
+        raise UserError("--embedder is for the entailment head, on classes of single texts.")
+    if not 0 <= task.embedder_weight <= 1:
+        raise UserError("--embedder-weight must be from 0 to 1.")
+    if not task.temperature > 0:
+        raise UserError("--temperature must be above 0.")
+    if task.shortlist:
+        if not task.embedder or task.separate_passes or task.uca:
+            raise UserError("--shortlist takes an --embedder, and no --separate-passes or --uca.")
+        if not 2 <= task.shortlist < spec.outputs:
+            raise UserError(f"--shortlist must be 2 or more, and below the {spec.outputs} labels.")

@@ -12,7 +12,9 @@ from efl_fairseq.compat.trainer import WEIGHTS_BESIDE
 from efl_fairseq.data.binarized import Binarized
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import Format
-from efl_fairseq.zoo.folder import MODEL_FILES, write_model
+from efl_fairseq.tasks._embedding import fit_head
+from efl_fairseq.zoo.folder import EMBEDDER, MODEL_FILES, write_model
+from efl_fairseq.zoo.resolve import short_name
 
 FORMAT = Format("efl-run", 1)
 RECORD, LAST = "run.json", "checkpoint_last.pt"
@@ -30,7 +32,7 @@ class Run:
         self.saved_at = time.monotonic()
         self.identity = {
             "data or descriptions": data.fingerprint(self.split),
-            "--pretrained": _short(cfg.model.pretrained),
+            "--pretrained": short_name(cfg.model.pretrained),
             "--seed": cfg.common.seed,
             "--lr": list(cfg.optimization.lr),
             "--head": cfg.task.head,
@@ -38,11 +40,17 @@ class Run:
             "--freeze-layers": cfg.model.freeze_layers,
             "--separate-passes": cfg.task.separate_passes,
             "--uca": cfg.task.uca,
+            "--criterion": cfg.criterion._name,
+            "--embedder": short_name(cfg.task.embedder) if cfg.task.embedder else None,
+            "--shortlist": cfg.task.shortlist,
         }
         self._check_folder()
 
     def _check_folder(self) -> None:
-        if not any((self.folder / name).exists() for name in (LAST, *MODEL_FILES)):
+        given, inside = self.cfg.task.embedder, self.folder / EMBEDDER
+        if given and Path(given).resolve() == inside.resolve():
+            raise UserError(f"{inside} is where the embedder's copy goes. Keep it elsewhere.")
+        if not any((self.folder / name).exists() for name in (LAST, EMBEDDER, *MODEL_FILES)):
             return
         if not (self.folder / RECORD).is_file():
             raise UserError(f"{self.folder} holds other files. Choose another --save-dir.")
@@ -91,10 +99,20 @@ class Run:
     def _finish(self, trainer: Any, epochs: Any) -> None:
         """Writes the model, then shrinks the checkpoint to a pointer to its weights."""
         trainer.zero_grad()
-        manifest = trainer.task.manifest
-        seen = manifest.trained_on | {row.digest() for row in self.data.examples(self.split)}
-        manifest = replace(manifest, about=self._about(trainer, epochs), trained_on=seen)
-        write_model(self.folder, manifest, trainer.get_model().state_dict(), self.data.tokenizer)
+        task, model = trainer.task, trainer.get_model()
+        dataset = task.dataset(self.split)
+        seen = task.manifest.trained_on | {
+            e.digest() for e in dataset.split.examples if not e.scores
+        }
+        about = self._about(trainer, epochs)
+        if task.contrastive:
+            fit_head(model, dataset)
+        if task.embedder:
+            task.embedder.copy_to(self.folder / EMBEDDER)
+            seen |= task.embedder.manifest.trained_on
+            about["embedder"] = task.embedder.manifest.about.get("started_from")
+        manifest = replace(task.manifest, about=about, trained_on=seen)
+        write_model(self.folder, manifest, model.state_dict(), self.data.tokenizer)
         self.cfg.checkpoint.no_save_optimizer_state = True
         state = trainer.state_dict() | {"model": WEIGHTS_BESIDE}
         state["extra_state"] = {"train_iterator": epochs.state_dict()}
@@ -115,11 +133,6 @@ class Run:
             "precision": "fp16" if cfg.common.fp16 else "bf16" if cfg.common.bf16 else "fp32",
             "made_with": f"efl-fairseq {__version__}",
         }
-
-
-def _short(source: str) -> str:
-    """A folder's own name: a model card should not show where its maker keeps things."""
-    return Path(source).resolve().name if Path(source).exists() else source
 
 
 def _progress(epochs: Any) -> dict[str, Any]:

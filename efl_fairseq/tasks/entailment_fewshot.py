@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Optional, Self
 
 import numpy as np
 import torch
@@ -12,18 +12,24 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.tasks import FairseqTask, register_task
 from omegaconf import MISSING
 
-from efl_fairseq.corpus.sampling import strata
+from efl_fairseq.corpus.sampling import in_handfuls, strata
 from efl_fairseq.corpus.uca_config import UcaConfig
 from efl_fairseq.data.binarized import Binarized
-from efl_fairseq.data.entailment_dataset import EntailmentDataset, ItemDataset, training_dataset
+from efl_fairseq.data.entailment_dataset import (
+    EntailmentDataset,
+    ItemDataset,
+    ShortlistDataset,
+    training_dataset,
+)
 from efl_fairseq.data.uca_dataset import UcaDataset
 from efl_fairseq.errors import UserError, plain_exit
-from efl_fairseq.inference.formulation import formulate
+from efl_fairseq.inference.formulation import DescriptionFormulation, formulate
 from efl_fairseq.network.packing import by_length, within_budget
-from efl_fairseq.tasks._checks import check_options
+from efl_fairseq.tasks._checks import CONTRASTIVE, check_options
+from efl_fairseq.tasks._embedding import hard_candidates, open_embedder
 from efl_fairseq.tasks._run import Run
 from efl_fairseq.zoo.folder import ModelFolder
-from efl_fairseq.zoo.manifest import Manifest, Scoring
+from efl_fairseq.zoo.manifest import Blend, Calibration, Manifest, Scoring
 from efl_fairseq.zoo.resolve import resolve
 
 
@@ -39,10 +45,26 @@ class EntailmentFewshotConfig(UcaConfig, FairseqDataclass):
     )
     head: str = field(
         default="entailment",
-        metadata={"help": "entailment (EFL), classifier (a new head) or prompt (LM-BFF)"},
+        metadata={
+            "help": "entailment (EFL), classifier (a new head), prompt (LM-BFF) or embedding (a "
+            "linear layer on the mean state)"
+        },
     )
     max_text_tokens: int = field(
         default=512, metadata={"help": "shorten a text to this; a description is never shortened"}
+    )
+    embedder: Optional[str] = field(
+        default=None,
+        metadata={"help": "a trained embedder's folder, to put in the model and blend with"},
+    )
+    embedder_weight: float = field(
+        default=0.5, metadata={"help": "the embedder's share of a score"}
+    )
+    shortlist: int = field(
+        default=0, metadata={"help": "ask entailment about only the embedder's best N labels"}
+    )
+    temperature: float = field(
+        default=1.0, metadata={"help": "divide scores by this in prediction, to calibrate them"}
     )
 
 
@@ -54,6 +76,8 @@ class EntailmentFewshotTask(FairseqTask):
         # Both stay None when a checkpoint is only being validated.
         self.start: ModelFolder | None = None
         self.run: Run | None = None
+        self.embedder: ModelFolder | None = None
+        self.contrastive = False
         self.taught: list[int] = []
 
     @classmethod
@@ -67,10 +91,12 @@ class EntailmentFewshotTask(FairseqTask):
         if not from_checkpoint:
             whole = self.cfg._get_root()
             check_options(whole, self.data)
+            self.contrastive = whole.criterion._name == CONTRASTIVE
+            if self.cfg.embedder:
+                self.embedder = open_embedder(self.cfg.embedder, spec)
             self.run = Run(whole, self.data)
             self.start = resolve(cfg.pretrained)
-            scoring = Scoring(self.cfg.head, self.cfg.separate_passes, self.cfg.max_text_tokens)
-            self.manifest: Manifest = replace(self.start.manifest, spec=spec, scoring=scoring)
+            self.manifest = self._planned(self.start.manifest)
             self.vocabulary = self.start.tokenizer().fingerprint()
         if self.vocabulary != tokenizer.fingerprint():
             raise UserError(
@@ -87,11 +113,30 @@ class EntailmentFewshotTask(FairseqTask):
             self.run.begin()
         return model
 
+    def _planned(self, start: Manifest) -> Manifest:
+        cfg = self.cfg
+        return replace(
+            start,
+            spec=self.data.spec,
+            scoring=Scoring(cfg.head, cfg.separate_passes, cfg.max_text_tokens),
+            blend=Blend(cfg.embedder_weight, cfg.shortlist) if self.embedder else None,
+            calibration=Calibration(cfg.temperature),
+        )
+
+    def _training_set(self, name: str, cfg: Any) -> EntailmentDataset:
+        split, formulation, blend = self.data.split(name), self.formulation, self.manifest.blend
+        shortlisting = self.embedder if blend and blend.shortlist else None
+        if shortlisting and blend and isinstance(formulation, DescriptionFormulation):
+            device = "cpu" if cfg.common.cpu else "auto"
+            asked = hard_candidates(shortlisting, blend, split.examples, self.data.spec, device)
+            return ShortlistDataset(split, formulation, asked)
+        return training_dataset(split, formulation, cfg.common.seed)
+
     @plain_exit()
     def load_dataset(self, split: str, combine: bool = False, **kwargs: Any) -> None:
         cfg = self.run.cfg if self.run else None
         if cfg and split == cfg.dataset.train_subset:
-            dataset = training_dataset(self.data.split(split), self.formulation, cfg.common.seed)
+            dataset = self._training_set(split, cfg)
             self.taught = _taught(dataset)
             texts = map(dataset.split.ids, range(len(dataset.split.examples)))
             self.formulation.warn_shortened(sum(self.formulation.fit(*t) != t for t in texts))
@@ -129,6 +174,8 @@ class EntailmentFewshotTask(FairseqTask):
         if max_tokens or not training:
             sizes = [dataset.num_tokens(index) for index in range(len(dataset))]
             order.sort(key=sizes.__getitem__)
+        if self.contrastive and isinstance(dataset, EntailmentDataset):
+            order = in_handfuls(dataset.split.examples, self.data.spec, hash((seed, epoch)))
         return EpochBatchIterator(
             dataset,
             dataset.collater,
@@ -147,6 +194,8 @@ class EntailmentFewshotTask(FairseqTask):
         """Runs a large batch in parts, whose gradients add up to the whole batch's."""
         items, logs = sample["items"], []
         parts = by_length([item.tokens for item in items], model.pass_budget(training=True))
+        if self.contrastive:  # Its loss is no sum over rows.
+            parts = [list(range(len(items)))]
         for part in parts:
             wait = part is not parts[-1] and hasattr(model, "no_sync")
             try:

@@ -3,18 +3,24 @@
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import draw_balanced, strata
 from efl_fairseq.corpus.spec import TaskSpec
-from efl_fairseq.inference.formulation import Formulation
+from efl_fairseq.inference.building import head_outputs
+from efl_fairseq.inference.formulation import DescriptionFormulation, formulate
 from efl_fairseq.network.encoder import EncoderConfig
-from efl_fairseq.training.recipes import Recipe, items_per_row
+from efl_fairseq.network.packing import TokenSequence
+from efl_fairseq.training import recipes
+from efl_fairseq.training.method import Method
+from efl_fairseq.zoo.manifest import Scoring
+from efl_fairseq.zoo.resolve import resolve
+from efl_fairseq.zoo.tokenizer import Ids
 
-USUAL_ROWS = 256
 # The share of the matrix-product rate that a training step reaches, and Adam's seconds for a
 # parameter on a CPU. They make an estimate, no more.
 EFFICIENCY = {"cpu": 0.7, "cuda": 0.2}
@@ -34,7 +40,7 @@ def choose_rows(
         sizes = [len(rows) for rows in strata(ordered, spec).values() if rows]
         most_of_one = max(16, 2 * statistics.median_low(sizes))
         most = sum(min(size, most_of_one) for size in sizes)
-        most = most if timed else min(most, max(USUAL_ROWS, 8 * len(sizes)))
+        most = most if timed else min(most, max(recipes.USUAL_ROWS, 8 * len(sizes)))
     return draw_balanced(ordered, spec, most, seed)
 
 
@@ -52,28 +58,67 @@ def matrix_rate(device: torch.device, rows: int = 512, repeats: int = 5) -> floa
 
 
 class Clock:
-    """Estimates the seconds that training on the first rows of a draw will take."""
+    """Estimates the time that training on the first rows of a draw will take.
+
+    It also loads every model that training will need, so that a wrong one is refused at once.
+    """
 
     def __init__(
         self,
+        method: Method,
+        spec: TaskSpec,
         rows: Sequence[Example],
-        formulation: Formulation,
-        encoder: EncoderConfig,
+        unlabelled: int,
         device: torch.device,
     ) -> None:
-        self.spec, self.encoder, self.device = formulation.spec, encoder, device.type
+        self.method, self.spec, self.unlabelled, self.device = method, spec, unlabelled, device.type
         self.rate = matrix_rate(device) * EFFICIENCY[device.type]
+        start, embedder = resolve(method.model), method.embedder_start(spec)
+        self.encoder = start.manifest.encoder
+        scoring = Scoring(separate_passes=method.entailment(1).separate_passes)
+        self.formulation = formulation = formulate(
+            spec, scoring, start.tokenizer(), self.encoder.max_positions
+        )
+        head_outputs(start.manifest, formulation, method.model)
+        self.embedder = resolve(embedder).manifest.encoder if embedder else None
+        self.shortlist = method.shortlist(spec, rows)
+
         texts = [formulation.encode(row) for row in rows]
         self.shortened = [formulation.fit(*text) != text for text in texts]
-        self.tokens = [sum(map(len, formulation.sequences(*text))) for text in texts]
+        sequences: Callable[[Ids, Ids], Sequence[TokenSequence]] = formulation.sequences
+        if self.shortlist and isinstance(formulation, DescriptionFormulation):
+            sequences = partial(formulation.among, labels=range(self.shortlist))
+        self.tokens = statistics.fmean(sum(map(len, sequences(*text))) for text in texts)
+        self.embedded = statistics.fmean(min(len(t), recipes.EMBEDDED_TOKENS) for t, _ in texts)
 
-    def seconds(self, rows: int, recipe: Recipe) -> float:
-        items = items_per_row(self.spec, recipe)
-        tokens = sum(self.tokens[:rows]) * (items / self.spec.outputs if items > 1 else 1)
-        trained = self.encoder.layers - recipe.frozen_layers
+    def warn_shortened(self, rows: int) -> None:
+        self.formulation.warn_shortened(sum(self.shortened[:rows]))
+
+    def minutes(self, rows: int) -> float:
+        own = min(rows, recipes.USUAL_ROWS) if self.shortlist else rows
+        recipe = self.method.entailment(own)
+        items = recipes.items_per_row(self.spec, recipe)
+        tokens = self.tokens / self.spec.outputs if items > 1 else self.tokens
+        last = total = self._training(self.encoder, recipe, own * items, tokens)
+        if self.embedder:
+            recipe = recipes.contrastive(rows, self.embedder.layers)
+            last = self._training(self.embedder, recipe, rows, self.embedded)
+            total += last + self._layers(self.embedder, self.embedder.layers * rows * self.embedded)
+        if self.unlabelled:
+            labelling = self.encoder.layers * self.unlabelled * self.tokens
+            total += self._layers(self.encoder, labelling) + 2 * last
+        return total / 60
+
+    def _training(
+        self, encoder: EncoderConfig, recipe: recipes.Recipe, items: int, tokens: float
+    ) -> float:
+        updates = recipe.most_updates or math.ceil(items / recipe.batch_size) * recipe.epochs
+        seen = min(items * recipe.epochs, updates * recipe.batch_size)
+        trained = encoder.layers - recipe.frozen_layers
         # A backward pass costs two forward passes. Frozen layers run once.
-        passes = recipe.frozen_layers + 3 * trained * recipe.epochs
-        updates = math.ceil(rows * items / recipe.batch_size) * recipe.epochs
-        parameters = trained * self.encoder.layer_flops / 2
-        arithmetic = tokens * passes * self.encoder.layer_flops / self.rate
-        return arithmetic + updates * parameters * SECONDS_PER_PARAMETER[self.device]
+        passes = recipe.frozen_layers * min(items, seen) + 3 * trained * seen
+        adam = updates * trained * encoder.layer_flops / 2 * SECONDS_PER_PARAMETER[self.device]
+        return self._layers(encoder, passes * tokens) + adam
+
+    def _layers(self, encoder: EncoderConfig, token_layers: float) -> float:
+        return token_layers * encoder.layer_flops / self.rate

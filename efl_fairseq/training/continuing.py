@@ -1,7 +1,7 @@
 """The task to train: a new one, or that of an earlier model with rows or labels added."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,9 +15,18 @@ logger = logging.getLogger(__name__)
 
 
 def specify(
-    data: Dataset, given: Mapping[str, str], template: str | None, *, model: str, recipe: str
+    data: Dataset,
+    candidates: Mapping[str, Sequence[str]],
+    template: str | None,
+    *,
+    model: str,
+    recipe: str,
 ) -> tuple[Dataset, TaskSpec]:
-    """The rows, with labels spelt as an earlier model spells them, and their task."""
+    """The rows, with labels spelt as an earlier model spells them, and their task.
+
+    Each label has its first candidate as its description.
+    """
+    given = {label: texts[0] for label, texts in candidates.items()}
     earlier = _continued_task(model, data)
     if earlier:
         respelt = assemble(data.examples, data.kind, known_labels=earlier.labels)

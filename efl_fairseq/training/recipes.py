@@ -1,6 +1,7 @@
 """Hyper-parameters, as `fairseq-train` options."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,17 @@ from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 
 RECIPES = ("default", "paper")
+USUAL_ROWS, SELF_TRAINING_ROWS, STUDENT_ROWS = 256, 2000, 10_000
+
+# With more labels than this, entailment is asked about the embedder's shortlist.
+MANY_LABELS = 16
+SHORTLIST = {"classification": 5, "multilabel": 10}
+EMBEDDER_WEIGHT = 0.5
+TEMPERATURE = 1.0
+STUDENT_RATE = 1e-4
+# The contrastive loss holds a whole batch in memory. Sentence encoders read 256 tokens or so.
+CONTRASTIVE_ROWS, CONTRASTIVE_TOKENS, EMBEDDED_TOKENS = 48, 4096, 256
+_SHORT = ("--max-text-tokens", str(EMBEDDED_TOKENS))
 
 
 @dataclass(frozen=True)
@@ -20,6 +32,8 @@ class Recipe:
     weight_decay: float = 0.0
     # With this many updates, the rate warms up for 6% of them and then falls to zero.
     decay_updates: int = 0
+    most_updates: int = 0
+    others: tuple[str, ...] = ()
 
     def options(self) -> list[str]:
         options = ["--optimizer", "adam", "--lr", f"{self.learning_rate:g}"]
@@ -34,7 +48,9 @@ class Recipe:
             options += ["--lr-scheduler", "polynomial_decay"]
             options += ["--total-num-update", str(self.decay_updates)]
             options += ["--warmup-updates", str(round(0.06 * self.decay_updates))]
-        return options
+        if self.most_updates:
+            options += ["--max-update", str(self.most_updates)]
+        return [*options, *self.others]
 
 
 def few_shot(name: str, *, rows: int, layers: int) -> Recipe:
@@ -45,6 +61,39 @@ def few_shot(name: str, *, rows: int, layers: int) -> Recipe:
         return Recipe()
     epochs = min(10, max(3, round(1000 / rows)))
     return Recipe(3e-5, epochs=epochs, separate_passes=False, frozen_layers=layers // 2)
+
+
+def contrastive(rows: int, layers: int) -> Recipe:
+    """A number of updates, not of epochs, so that the time stays flat as rows grow."""
+    batches = math.ceil(rows / CONTRASTIVE_ROWS)
+    updates = 30 if batches == 1 else 60
+    return Recipe(
+        5e-5,
+        batch_size=math.ceil(rows / batches),
+        epochs=math.ceil(updates / batches),
+        separate_passes=False,
+        most_updates=updates,
+        others=(
+            *("--criterion", "contrastive_fewshot", "--head", "embedding", *_SHORT),
+            *("--max-tokens", str(CONTRASTIVE_TOKENS)),
+        ),
+    )
+
+
+def blend_options(embedder: Path, shortlist: int) -> list[str]:
+    options = ["--embedder", str(embedder), "--embedder-weight", f"{EMBEDDER_WEIGHT:g}"]
+    options += ["--temperature", f"{TEMPERATURE:g}"]
+    return options + (["--shortlist", str(shortlist)] if shortlist else [])
+
+
+def student(rows: int, epochs: int | None) -> Recipe:
+    epochs = epochs or min(30, max(2, round(6000 / rows)))
+    updates = math.ceil(rows / 32) * epochs
+    # The classifier head is one that transformers has too, so a student can be exported there.
+    others = ("--head", "classifier", *_SHORT)
+    return Recipe(
+        STUDENT_RATE, 32, epochs, separate_passes=False, decay_updates=updates, others=others
+    )
 
 
 def full_data(items: int, epochs: int) -> Recipe:
@@ -60,17 +109,18 @@ def items_per_row(spec: TaskSpec, recipe: Recipe) -> int:
 
 
 def command_line(
-    data: Path, save_dir: Path, pretrained: str, options: list[str], *, seed: int, gpu: bool
+    data: Path, save_dir: Path, pretrained: str, options: Sequence[str], *, seed: int, gpu: bool
 ) -> list[str]:
     """The arguments of `fairseq-train`, for one device."""
     for path in (str(data), str(save_dir), pretrained):
         if "${" in path:
             raise UserError(f"fairseq reads the ${{ in {path} as a variable. Use another name.")
     # A low first loss scale: each overflow costs an update, and there may be only twenty.
+    criterion = [] if "--criterion" in options else ["--criterion", "entailment_fewshot"]
     half = ["--fp16", "--fp16-init-scale", "4", "--distributed-world-size", "1"]
     return [
         *(str(data), "--user-dir", "efl_fairseq"),
-        *("--task", "entailment_fewshot", "--criterion", "entailment_fewshot"),
+        *("--task", "entailment_fewshot", *criterion),
         *("--arch", "efl_roberta", "--pretrained", pretrained),
         *options,
         *(half if gpu else ["--cpu"]),

@@ -6,7 +6,7 @@ from typing import Any
 from efl_fairseq.zoo.manifest import Manifest
 
 
-def model_card(manifest: Manifest) -> str:
+def model_card(manifest: Manifest, usage: str = "Use it with `efl predict FOLDER INPUT`.") -> str:
     spec, encoder = manifest.spec, manifest.encoder
     facts = {
         "encoder": f"{encoder.layers} layers of width {encoder.width}",
@@ -16,7 +16,7 @@ def model_card(manifest: Manifest) -> str:
         parts = ["# A converted checkpoint", "Train from it with `efl train DATA --model FOLDER`."]
     else:
         rows = "pairs of texts" if spec.pair else "texts"
-        parts = [f"# A {spec.kind} model for {rows}", "Use it with `efl predict FOLDER INPUT`."]
+        parts = [f"# A {spec.kind} model for {rows}", usage]
         names = spec.labels or ("high end of the range",)
         descriptions = spec.descriptions or ("",) * len(names)
         parts += [
@@ -24,6 +24,9 @@ def model_card(manifest: Manifest) -> str:
             _table("Label", "Description", zip(names, descriptions, strict=True)),
         ]
         facts["passes"] = "one a label" if manifest.scoring.separate_passes else "one a text"
+        if blend := manifest.blend:
+            facts["embedder's share"] = f"{blend.weight:.2f}"
+            facts["shortlist"] = f"{blend.shortlist} labels" if blend.shortlist else "none"
         if spec.value_range:
             facts["range"] = "{:g} to {:g}".format(*spec.value_range)
     known = ((name.replace("_", " "), value) for name, value in (facts | manifest.about).items())

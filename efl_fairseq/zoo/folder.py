@@ -17,6 +17,7 @@ from efl_fairseq.zoo.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
 
 FORMAT = Format("efl-model", 1)
 MANIFEST, WEIGHTS, CARD = "efl.json", "model.safetensors", "README.md"
+EMBEDDER = "embedder"
 MODEL_FILES = (MANIFEST, WEIGHTS, CARD, *TOKENIZER_FILES)
 
 
@@ -39,14 +40,23 @@ class ModelFolder:
     def tokenizer(self) -> Tokenizer:
         return load_tokenizer(self.path)
 
-    def files(self) -> list[Path]:
-        return [self.path / name for name in MODEL_FILES if (self.path / name).is_file()]
+    def embedder(self) -> "ModelFolder":
+        if not is_model(self.path / EMBEDDER):
+            raise UserError(f"{self.path} lacks its {EMBEDDER}/ folder. Copy all of it again.")
+        return ModelFolder.open(self.path / EMBEDDER)
+
+    def files(self) -> list[str]:
+        """Relative to the folder."""
+        own = [name for name in MODEL_FILES if (self.path / name).is_file()]
+        inner = self.embedder().files() if self.manifest.blend else []
+        return own + [f"{EMBEDDER}/{name}" for name in inner]
 
     def copy_to(self, path: Path) -> None:
         """Replaces `path`, which the caller has passed through `check_output`."""
         with atomic_folder(path) as scratch:
-            for file in self.files():
-                shutil.copyfile(file, scratch / file.name)
+            for name in self.files():
+                (scratch / name).parent.mkdir(exist_ok=True)
+                shutil.copyfile(self.path / name, scratch / name)
 
 
 def is_model(path: Path) -> bool:
@@ -54,7 +64,7 @@ def is_model(path: Path) -> bool:
 
 
 def check_output(path: Path, *, overwrite: bool, option: str = "--overwrite") -> None:
-    ours = (*MODEL_FILES, "run.json", "train.log", "checkpoint*.pt")
+    ours = (*MODEL_FILES, EMBEDDER, "run.json", "train.log", "checkpoint*.pt")
     check_replaceable(path, "a model folder", ours, overwrite=overwrite, option=option)
 
 

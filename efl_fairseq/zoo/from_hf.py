@@ -1,4 +1,4 @@
-"""Reads a RoBERTa or XLM-R checkpoint in the Hugging Face layout."""
+"""Reads a RoBERTa, XLM-R, BERT or MPNet checkpoint in the Hugging Face layout."""
 
 import json
 import pickle
@@ -15,29 +15,12 @@ from torch import Tensor
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.encoder import EncoderConfig
 from efl_fairseq.zoo.folder import read_weights
+from efl_fairseq.zoo.hf_names import reading_rules
 from efl_fairseq.zoo.renaming import Converted, finish, rename
 from efl_fairseq.zoo.tokenizer import TOKENIZER_FILES, load_tokenizer
 
-FAMILIES = ("roberta", "xlm-roberta")
+FAMILIES = {"roberta": "roberta", "xlm-roberta": "roberta", "bert": "bert", "mpnet": "mpnet"}
 WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
-
-_LAYER = r"encoder\.layer\.(\d+)\."
-_RULES = {
-    r"embeddings\.word_embeddings": "encoder.embeddings.tokens",
-    r"embeddings\.position_embeddings": "encoder.embeddings.positions",
-    r"embeddings\.LayerNorm": "encoder.embeddings.norm",
-    _LAYER + r"attention\.self\.(query|key|value)": r"encoder.layers.\1.\2",
-    _LAYER + r"attention\.output\.dense": r"encoder.layers.\1.attended",
-    _LAYER + r"attention\.output\.LayerNorm": r"encoder.layers.\1.attended_norm",
-    _LAYER + r"intermediate\.dense": r"encoder.layers.\1.expand",
-    _LAYER + r"output\.dense": r"encoder.layers.\1.contract",
-    _LAYER + r"output\.LayerNorm": r"encoder.layers.\1.norm",
-    r"classifier\.dense": "heads.entailment.dense",
-    r"classifier\.out_proj": "heads.entailment.out",
-    r"lm_head\.dense": "heads.prompt.dense",
-    r"lm_head\.layer_norm": "heads.prompt.norm",
-    r"lm_head\.(decoder\.)?bias": "heads.prompt.bias",
-}
 
 
 def download(name: str, *, weights: bool = True) -> Path:
@@ -76,13 +59,15 @@ def download(name: str, *, weights: bool = True) -> Path:
 
 def convert(folder: Path, source: str) -> Converted:
     config = _read_config(folder, source)
-    state = {name.removeprefix("roberta."): t for name, t in _read_state(folder, source).items()}
+    family = FAMILIES[config["model_type"]]
+    state = {name.removeprefix(f"{family}."): t for name, t in _read_state(folder, source).items()}
     try:
-        weights = rename(state, _RULES)
-        # RoBERTa has one token type, so its row can live in the position table.
+        weights = rename(state, reading_rules(family))
         positions = weights["encoder.embeddings.positions.weight"].float()
-        token_type = state["embeddings.token_type_embeddings.weight"][0].float()
-        weights["encoder.embeddings.positions.weight"] = positions + token_type
+        if family != "mpnet":
+            # Only the first token type is used, so its row can live in the position table.
+            token_type = state["embeddings.token_type_embeddings.weight"][0].float()
+            weights["encoder.embeddings.positions.weight"] = positions + token_type
         encoder = EncoderConfig(
             vocabulary=config["vocab_size"],
             width=config["hidden_size"],
@@ -90,9 +75,11 @@ def convert(folder: Path, source: str) -> Converted:
             attention_heads=config["num_attention_heads"],
             hidden_width=config["intermediate_size"],
             position_rows=len(positions),
+            first_position=0 if family == "bert" else 2,
             norm_eps=config.get("layer_norm_eps", 1e-12),
             dropout=config.get("hidden_dropout_prob", 0.1),
             attention_dropout=config.get("attention_probs_dropout_prob", 0.1),
+            family=family,
         )
     except KeyError as error:
         raise UserError(f"{source} lacks {error}. Download or copy it again.") from error
@@ -120,8 +107,8 @@ def _read_config(folder: Path, source: str) -> dict[str, Any]:
         raise UserError(f"The config.json of {source} is damaged. Copy it again.") from error
     if config.get("model_type") not in FAMILIES:
         raise UserError(
-            f"{source} is a {config.get('model_type')!r} model, and only RoBERTa and XLM-R can be "
-            "converted. Try roberta.large.mnli or xlmr.large.xnli."
+            f"{source} is a {config.get('model_type')!r} model. Only RoBERTa and XLM-R can be "
+            "converted, and BERT and MPNet as embedders. Try roberta.large.mnli or xlmr.large.xnli."
         )
     for key, usual in (("hidden_act", "gelu"), ("position_embedding_type", "absolute")):
         if config.get(key, usual) != usual:

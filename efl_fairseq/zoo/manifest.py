@@ -6,7 +6,7 @@ from typing import Any
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.network.encoder import EncoderConfig
 
-HEADS = ("entailment", "classifier", "prompt")
+HEADS = ("entailment", "classifier", "prompt", "embedding")
 
 
 @dataclass(frozen=True)
@@ -19,17 +19,40 @@ class Scoring:
 
 
 @dataclass(frozen=True)
+class Blend:
+    """`weight` is the embedder's share of a score. A `shortlist` of 0 asks about every label."""
+
+    weight: float
+    shortlist: int = 0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A score becomes `score / temperature + offset` before it becomes a probability.
+
+    `offset` and `threshold`, the probability from which a label applies, are for multi-label tasks.
+    """
+
+    temperature: float = 1.0
+    offset: float = 0.0
+    threshold: float = 0.5
+
+
+@dataclass(frozen=True)
 class Manifest:
     """`heads` gives each stored head's number of outputs. A converted checkpoint has no `spec`.
 
-    `about` records how the model was made, and nothing in it affects a score. `trained_on` has
-    the digests of the training rows, so that evaluation can warn of them.
+    A model with a `blend` has an embedder in a sub-folder. `about` records how the model was made,
+    and nothing in it affects a score. `trained_on` has the digests of the training rows, so that
+    evaluation can warn of them.
     """
 
     encoder: EncoderConfig
     heads: dict[str, int]
     spec: TaskSpec | None = None
     scoring: Scoring = field(default_factory=Scoring)
+    blend: Blend | None = None
+    calibration: Calibration = field(default_factory=Calibration)
     about: dict[str, Any] = field(default_factory=dict)
     trained_on: frozenset[str] = frozenset()
 
@@ -43,6 +66,8 @@ class Manifest:
             heads=dict(body["heads"]),
             spec=TaskSpec.from_dict(body["spec"]) if body["spec"] else None,
             scoring=Scoring(**body["scoring"]),
+            blend=Blend(**body["blend"]) if body.get("blend") else None,
+            calibration=Calibration(**body.get("calibration", {})),
             about=dict(body["about"]),
             trained_on=frozenset(body.get("trained_on", "").split()),
         )

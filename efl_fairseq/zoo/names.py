@@ -8,4 +8,16 @@ NAMED = {
     "xlmr.large.xnli": "joeddav/xlm-roberta-large-xnli",
     "xlmr.large": "FacebookAI/xlm-roberta-large",
     "xlmr.base": "FacebookAI/xlm-roberta-base",
+    "mpnet.base": "sentence-transformers/all-mpnet-base-v2",
+    "minilm.l12": "sentence-transformers/all-MiniLM-L12-v2",
+    "minilm.l6": "sentence-transformers/all-MiniLM-L6-v2",
+    "minilm.multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }
+
+
+def embedder_for(*, multilingual: bool) -> str:
+    return "minilm.multilingual" if multilingual else "mpnet.base"
+
+
+def student_for(*, multilingual: bool) -> str:
+    return "minilm.multilingual" if multilingual else "minilm.l12"

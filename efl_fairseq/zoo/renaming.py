@@ -54,8 +54,9 @@ def finish(
     weights = {name: tensor for name, tensor in weights.items() if name.startswith(kept)}
 
     pieces = tokenizer.pieces()
-    if pieces[:4] != ["<s>", "<pad>", "</s>", "<unk>"] or len(pieces) > config.vocabulary:
-        raise UserError(f"The tokenizer of {source} is not laid out as RoBERTa's or XLM-R's is.")
+    usual = pieces[:3] == ["<s>", "<pad>", "</s>"] or {"[CLS]", "[PAD]", "[SEP]"} <= set(pieces)
+    if not usual or len(pieces) > config.vocabulary:
+        raise UserError(f"The tokenizer of {source} is not laid out as RoBERTa's or BERT's is.")
     expected = Network(config, "entailment", heads.get("entailment", 3)).state_dict()
     for name, tensor in expected.items():
         if name.startswith(kept) and (name not in weights or weights[name].shape != tensor.shape):

@@ -22,6 +22,10 @@ def cache_root() -> Path:
     return Path(os.environ.get("EFL_CACHE") or usual)
 
 
+def cached_at(key: str) -> Path:
+    return cache_root() / f"v{FORMAT.version}" / key.replace("/", "--")
+
+
 def resolve(source: str | os.PathLike[str]) -> ModelFolder:
     """Takes one of our folders, a Hugging Face or fairseq folder, a zoo name or a Hub name."""
     name = os.fspath(source)
@@ -37,9 +41,9 @@ def resolve(source: str | os.PathLike[str]) -> ModelFolder:
         name = NAMED.get(name, name)
         if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
             raise UserError(f"There is no model at {name}. Check the path.")
-        key = name.replace("/", "--")
+        key = name
 
-    cached = cache_root() / f"v{FORMAT.version}" / key
+    cached = cached_at(key)
     if not is_model(cached):
         cached.parent.mkdir(parents=True, exist_ok=True)
         # Under torchrun, several processes arrive here together.
@@ -47,6 +51,11 @@ def resolve(source: str | os.PathLike[str]) -> ModelFolder:
             if not is_model(cached):
                 _convert(path if path.exists() else from_hf.download(name), name, cached)
     return ModelFolder.open(cached)
+
+
+def short_name(source: str) -> str:
+    """A folder's own name: a model card should not show where its maker keeps things."""
+    return Path(source).resolve().name if Path(source).exists() else source
 
 
 def _check_convertible(path: Path) -> None:

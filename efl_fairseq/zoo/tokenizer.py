@@ -4,6 +4,7 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 import sentencepiece
@@ -13,12 +14,15 @@ from efl_fairseq.errors import UserError
 from efl_fairseq.files import atomic_file
 
 Ids = tuple[int, ...]
+# A unigram piece with this score never wins.
+UNSPELLABLE = -1e9
 
 
 class Tokenizer(ABC):
     file_name: str
-    bos, eos, unk = 0, 2, 3
+    bos, pad, eos, unk = 0, 1, 2, 3
     mask: int
+    unigram = True
 
     def __init__(self, content: bytes) -> None:
         self.content = content
@@ -29,6 +33,10 @@ class Tokenizer(ABC):
     @abstractmethod
     def pieces(self) -> list[str]:
         """The vocabulary, in the order of its ids."""
+
+    @abstractmethod
+    def portable(self) -> tokenizers.Tokenizer:
+        """The same ids from the `tokenizers` library, with no setting that its file cannot hold."""
 
     def encode(self, texts: Sequence[str]) -> list[Ids]:
         """Ids without `<s>` and `</s>`."""
@@ -52,17 +60,21 @@ class JsonTokenizer(Tokenizer):
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
         self._inner = tokenizers.Tokenizer.from_buffer(content)
-        if isinstance(self._inner.model, tokenizers.models.Unigram):
+        self.unigram = isinstance(self._inner.model, tokenizers.models.Unigram)
+        if self.unigram:
             # Here the special tokens are ordinary pieces too, which a text could spell.
             body = json.loads(content)
             for token in body["added_tokens"]:
                 if token["special"] and token["id"] < len(body["model"]["vocab"]):
-                    body["model"]["vocab"][token["id"]][1] = -1e9
+                    body["model"]["vocab"][token["id"]][1] = UNSPELLABLE
             self._inner = tokenizers.Tokenizer.from_str(json.dumps(body))
         self._inner.no_padding()
         self._inner.no_truncation()
         self._inner.encode_special_tokens = True
         self.mask = self._inner.token_to_id("<mask>") or self.unk
+        if self._inner.token_to_id("<s>") is None:
+            specials = (self._inner.token_to_id(name) for name in ("[CLS]", "[PAD]", "[SEP]"))
+            self.bos, self.pad, self.eos = (token or 0 for token in specials)
 
     @classmethod
     def from_bpe(cls, vocabulary: dict[str, int], merges_file: Path) -> "JsonTokenizer":
@@ -80,6 +92,11 @@ class JsonTokenizer(Tokenizer):
     def pieces(self) -> list[str]:
         vocabulary = self._inner.get_vocab()
         return sorted(vocabulary, key=vocabulary.__getitem__)
+
+    def portable(self) -> tokenizers.Tokenizer:
+        body = json.loads(self._inner.to_str())
+        body["added_tokens"] = [token for token in body["added_tokens"] if not token["special"]]
+        return tokenizers.Tokenizer.from_str(json.dumps(body))
 
 
 class SentencePieceTokenizer(Tokenizer):
@@ -99,6 +116,19 @@ class SentencePieceTokenizer(Tokenizer):
     def pieces(self) -> list[str]:
         own = self._inner.id_to_piece(list(range(3, len(self._inner))))
         return ["<s>", "<pad>", "</s>", "<unk>", *own, "<mask>"]
+
+    def portable(self) -> tokenizers.Tokenizer:
+        schema = import_module("sentencepiece.sentencepiece_model_pb2")  # Slow: it loads protobuf.
+        model = schema.ModelProto.FromString(self.content)
+        scores = [*[UNSPELLABLE] * 4, *(piece.score for piece in model.pieces[3:]), UNSPELLABLE]
+        pieces = list(zip(self.pieces(), scores, strict=True))
+        portable = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, self.unk))
+        if rules := model.normalizer_spec.precompiled_charsmap:
+            portable.normalizer = tokenizers.normalizers.Precompiled(rules)
+        steps = tokenizers.pre_tokenizers
+        portable.pre_tokenizer = steps.Sequence([steps.WhitespaceSplit(), steps.Metaspace()])
+        portable.decoder = tokenizers.decoders.Metaspace()
+        return portable
 
 
 TOKENIZER_FILES = (SentencePieceTokenizer.file_name, JsonTokenizer.file_name)

@@ -13,16 +13,6 @@ from efl_fairseq.zoo.folder import ModelFolder
 from tests.tiny import LEARN, tickets, write_csv
 
 
-@pytest.fixture
-def train(efl, nli, tmp_path):
-    def run(rows, *options, name="model", header=("text", "label")):
-        data = write_csv(tmp_path / f"{name}.csv", rows, header)
-        efl("train", data, "-o", tmp_path / name, "--model", nli, "--epochs", 1, *options)
-        return ModelFolder.open(tmp_path / name).manifest
-
-    return run
-
-
 def test_a_messy_workbook_becomes_a_model_that_stands_alone(efl, nli, tmp_path):
     book = openpyxl.Workbook()
     for row in (["Ticket export"], [], ["ID", "Subject", "Body", "Category"]):

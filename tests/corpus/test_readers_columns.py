@@ -173,7 +173,15 @@ DESCRIBED = {"question": "It asks why, or if a=b", "2": "It is about money"}
 )
 def test_descriptions_in_any_shape(tmp_path, name, content):
     (tmp_path / name).write_text(content)
-    assert list(read_descriptions(tmp_path / name).items()) == list(DESCRIBED.items())
+    assert list(read_descriptions(tmp_path / name).items()) == [
+        (k, [v]) for k, v in DESCRIBED.items()
+    ]
+
+
+@pytest.mark.parametrize("content", ["a=x\nb=z\nA=y\na=x\n", '{"a": ["x", "y"], "b": "z"}'])
+def test_a_label_may_have_several_candidates(tmp_path, content):
+    (tmp_path / "d.txt").write_text(content)
+    assert read_descriptions(tmp_path / "d.txt") == {"a": ["x", "y"], "b": ["z"]}
 
 
 @pytest.mark.parametrize(
@@ -181,7 +189,6 @@ def test_descriptions_in_any_shape(tmp_path, name, content):
     [
         ("", "no descriptions"),
         ("a=x\nb=\n", "Entry 2"),
-        ("a=x\nA=y\n", "twice"),
         ("a\nb", "two col"),
     ],
 )

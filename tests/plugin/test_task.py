@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+import transformers
 from scipy import stats
 from sklearn import metrics
 
@@ -20,7 +21,7 @@ from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.zoo.manifest import Scoring
 from efl_fairseq.zoo.resolve import resolve
 from tests.plugin.rig import Rig
-from tests.tiny import NLI, WORDS, ticket_spec, tickets
+from tests.tiny import NLI, WORDS, tagged, ticket_spec, tickets
 
 TWO = ("billing", "login")
 LEARN = "--lr 2e-3 --max-epoch 25 --batch-size 12 --dropout 0"
@@ -35,13 +36,6 @@ def pairs(labels, each, seed):
 def scored(rows):
     values = {"billing": 10.0, "delivery": 15.001, "login": 20.0}
     return [replace(row, label=values[row.label]) for row in rows]
-
-
-def tagged(each, seed):
-    rows = tickets(each, seed=seed)
-    joined = zip(rows[::3], rows[1::3], strict=True)
-    both = [Example(f"{a.text} {b.text}", (a.label, b.label)) for a, b in joined]
-    return [replace(row, label=(row.label,)) for row in rows] + both
 
 
 TASKS = {
@@ -163,6 +157,36 @@ def test_parts_and_fused_adam_give_the_plain_update(tmp_path, nli, options):
     rig.train(f"{common} {options}", "other")
     fast, other = (Predictor(tmp_path / n).probabilities(tickets()) for n in ("fast", "other"))
     assert fast == pytest.approx(other, abs=1e-3)
+
+
+@pytest.mark.parametrize("task", ["binary", "pair", "regression"])
+def test_the_papers_recipe_equals_a_plain_loop_in_transformers(tmp_path, nli, task):
+    spec, make = TASKS[task]
+    rows = make(4, 0)
+    options = "--separate-passes --dropout 0 --batch-size 12 --max-epoch 5 --lr 1e-4"
+    ours = Predictor(Rig(tmp_path, nli, spec, train=rows).train(options)).probabilities(rows)
+
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(nli).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(nli)
+    pairs = [(row.text, row.second or spec.descriptions[-1]) for row in rows]
+    inputs = tokenizer(pairs, padding=True, return_tensors="pt")
+    # fairseq's RoBERTa has no token types to train.
+    model.roberta.embeddings.token_type_embeddings.requires_grad_(False)
+    adam = torch.optim.Adam(model.parameters(), 1e-4)
+    start = model(**inputs).logits.softmax(1)[:, 2]
+    for _ in range(5):
+        found = model(**inputs).logits.softmax(1)[:, 2]
+        if task == "regression":
+            loss = (found - torch.tensor([(row.label - 10) / 10 for row in rows])).square().mean()
+        else:
+            true = torch.tensor([row.label == spec.labels[1] for row in rows])
+            loss = -found.where(true, 1 - found).log().mean()
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+    end = model(**inputs).logits.softmax(1)[:, 2]
+    assert (end - start).abs().max() > 0.05
+    assert ours[:, -1] == pytest.approx(end.detach().numpy(), abs=1e-4)
 
 
 def test_one_seed_gives_one_result(tmp_path, nli):

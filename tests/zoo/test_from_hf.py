@@ -12,7 +12,7 @@ from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence
 from efl_fairseq.zoo import from_hf
 from efl_fairseq.zoo.resolve import resolve
-from tests.tiny import write_checkpoint
+from tests.tiny import write_checkpoint, write_embedder
 
 PAIRS = [("my parcel is late again", "This example is delivery."), ("refund", "It was great")]
 TEXTS = [
@@ -85,6 +85,24 @@ def test_xlmr_from_tokenizer_json_keeps_special_tokens_as_text(tmp_path):
     assert not {0, 2, 250001} & set(ids)
 
 
+@pytest.mark.parametrize("family", ["bert", "mpnet"])
+def test_sentence_encoders_match_transformers(tmp_path, family):
+    reference, folder = write_embedder(tmp_path, family), resolve(tmp_path)
+    tokenizer, config = folder.tokenizer(), folder.manifest.encoder
+    texts = tokenizer.encode(["My parcel [SEP] is late.", "refund the charge please " * 45])
+    rows = [(tokenizer.bos, *ids, tokenizer.eos) for ids in texts]
+    assert rows[0].count(tokenizer.eos) == 1
+    head = {
+        "heads.embedding.out.weight": torch.ones(1, 48),
+        "heads.embedding.out.bias": torch.ones(1),
+    }
+    network = Network(config, "embedding", 1).adopt(folder.weights() | head).eval()
+    means = torch.cat([reference(torch.tensor([row])).last_hidden_state.mean(1) for row in rows])
+    for network.training in (False, True):  # Without padding, and with it.
+        found = network([*map(TokenSequence, rows)], vectors=True)
+        torch.testing.assert_close(found, torch.nn.functional.normalize(means))
+
+
 def test_other_weight_layouts_convert_alike(nli, tmp_path):
     state, expected = load_file(nli / "model.safetensors"), pair_logits(nli)[0]
     for layout in ("bin", "shards"):
@@ -134,7 +152,7 @@ def test_what_cannot_be_used_is_named(nli, plain, tmp_path):
     with pytest.raises(UserError, match="lacks a tensor"):
         resolve(tmp_path / "cut")
     (tmp_path / "cut" / "config.json").write_text('{"model_type": "deberta-v2"}')
-    with pytest.raises(UserError, match=r"'deberta-v2' model, and only RoBERTa and XLM-R"):
+    with pytest.raises(UserError, match=r"'deberta-v2' model. Only RoBERTa and XLM-R"):
         resolve(tmp_path / "cut")
 
 

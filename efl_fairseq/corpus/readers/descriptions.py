@@ -1,4 +1,4 @@
-"""A file that gives each label a sentence."""
+"""A file that gives each label a sentence, or several to choose from."""
 
 import re
 from collections.abc import Iterable
@@ -19,19 +19,21 @@ _LABEL = names.LABEL | {"name"}
 _SHAPES = "Give a JSON object, a table of label and description, or lines of LABEL=TEXT."
 
 
-def read_descriptions(path: Path) -> dict[str, str]:
-    """Label to description, in the file's order."""
-    described: dict[str, str] = {}
-    seen: dict[str, str] = {}
+def read_descriptions(path: Path) -> dict[str, list[str]]:
+    """Each label's descriptions, in the file's order."""
+    described: dict[str, list[str]] = {}
+    spelling: dict[str, str] = {}
     with naming(path):
         for number, label_cell, text_cell in _entries(path):
-            label, text = cell_text(label_cell), cell_text(text_cell)
-            if not label or not text or isinstance(text_cell, list | dict):
+            label, cells = (
+                cell_text(label_cell),
+                text_cell if isinstance(text_cell, list) else [text_cell],
+            )
+            texts = ["" if isinstance(cell, list | dict) else cell_text(cell) for cell in cells]
+            if not (label and texts and all(texts)):
                 raise UserError(f"Entry {number} is not a label with a description. {_SHAPES}")
-            if label_key(label) not in seen:
-                seen[label_key(label)] = described[label] = text
-            elif seen[label_key(label)] != text:
-                raise UserError(f"The label {label!r} is described twice. Keep one description.")
+            label = spelling.setdefault(label_key(label), label)
+            described[label] = list(dict.fromkeys([*described.get(label, ()), *texts]))
         if not described:
             raise UserError(f"There are no descriptions. {_SHAPES}")
     return described

@@ -21,6 +21,10 @@ class Record:
     text: str
     second: str | None
 
+    @property
+    def has_text(self) -> bool:
+        return bool(self.text.strip()) and (self.second is None or bool(self.second.strip()))
+
 
 @dataclass(frozen=True)
 class Rows:

@@ -1,0 +1,63 @@
+"""Teach a small, fast student to answer as a model does, on unlabelled texts.
+
+The student is a model folder like any other. If training is stopped, the same command picks it up.
+"""
+
+import argparse
+from pathlib import Path
+
+from efl_fairseq.cli import arguments
+from efl_fairseq.cli.reading import add_reading_arguments, read_options, read_unlabelled
+from efl_fairseq.training.recipes import STUDENT_ROWS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_predictor_arguments(parser)
+    add = parser.add_argument
+    add("unlabelled", type=Path, metavar="UNLABELLED", help="texts like those it will meet")
+    arguments.add_output(parser, "STUDENT")
+    add(
+        "--student",
+        metavar="NAME|DIR",
+        help="default: minilm.l12, or minilm.multilingual for XLM-R",
+    )
+    add(
+        "--max-rows",
+        type=arguments.positive,
+        default=STUDENT_ROWS,
+        metavar="N",
+        help=f"use this many of the texts (default: {STUDENT_ROWS})",
+    )
+    add("--epochs", type=arguments.positive, metavar="N", help="default: by the number of texts")
+    add("--seed", type=arguments.seed, default=1, metavar="N")
+    arguments.add_kind_argument(parser)
+    add_reading_arguments(parser, labelled=False)
+
+
+def run(args: argparse.Namespace) -> None:
+    arguments.check_input(args.unlabelled)
+
+    from efl_fairseq.training.distilling import distill
+    from efl_fairseq.training.teaching import unlabelled_pool
+    from efl_fairseq.training.workplace import settle_rows, workplace
+    from efl_fairseq.zoo.folder import ModelFolder, check_output
+    from efl_fairseq.zoo.resolve import short_name
+
+    arguments.check_apart(args.output, args.model)
+    check_output(args.output, overwrite=args.overwrite)
+    teacher = arguments.load_predictor(args)
+    spec, manifest = teacher.spec, teacher.manifest
+    texts = read_unlabelled(args.unlabelled, read_options(args), spec.pair, manifest.columns)
+    texts = unlabelled_pool(texts, args.max_rows, args.seed)
+    about = {"distilled_from": short_name(args.model), "data": args.unlabelled.resolve().name}
+    with workplace(
+        args.output, args.seed, teacher.device, about, progress=True, overwrite=args.overwrite
+    ) as job:
+        asked = texts, manifest.to_dict(), args.student, args.epochs, args.seed
+        settle_rows(job, asked, len(texts))
+        distill(job, teacher, texts, args.student, args.epochs)
+    teacher.report_shortened()
+    found = ModelFolder.open(args.output).manifest.about["agreement"]
+    name = "pearson" if spec.kind == "regression" else "accuracy"
+    print(f"Against its teacher, on {found['rows']} texts kept back: {name} {found[name]:.3f}")
+    print(f"Saved the student. Next: efl predict {args.output} FILE")

@@ -1,0 +1,44 @@
+"""Rank candidate descriptions by how well each tells its label's rows from the rest.
+
+Give a label several, with --describe or in a file. Nothing is trained. `efl train` takes the same
+flags, and uses the best of each.
+"""
+
+import argparse
+import json
+import logging
+from pathlib import Path
+
+from efl_fairseq.cli import arguments
+from efl_fairseq.cli.reading import add_reading_arguments, read_options
+from efl_fairseq.corpus.describing import make_spec
+from efl_fairseq.corpus.readers import read_labelled
+from efl_fairseq.errors import UserError
+from efl_fairseq.zoo.names import DEFAULT
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA", help="the training rows")
+    arguments.add_description_arguments(parser)
+    add("--model", default=DEFAULT, metavar="NAME|DIR", help=f"default: {DEFAULT}")
+    add("--json", action="store_true", help="print each label's descriptions with their AUC")
+    arguments.add_device_argument(parser)
+    add_reading_arguments(parser, labelled=True)
+
+
+def run(args: argparse.Namespace) -> None:
+    candidates = arguments.candidates(args)
+    if not candidates:
+        raise UserError("There is nothing to rank. Give --describe LABEL=TEXT for each candidate.")
+    data = read_labelled(args.data, read_options(args))
+    for warning in data.warnings:
+        logger.warning(warning)
+    spec = make_spec(data, {label: texts[0] for label, texts in candidates.items()})
+
+    from efl_fairseq.inference import ranking
+
+    found = ranking.rank(args.model, data.examples, spec, candidates, args.device, fewest=1)
+    print(json.dumps(ranking.as_dict(found), indent=2) if args.json else ranking.as_text(found))

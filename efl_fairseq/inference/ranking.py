@@ -1,0 +1,101 @@
+"""Which of several descriptions best tells a label's rows from the others, before any training."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from sklearn.metrics import roc_auc_score
+
+from efl_fairseq.corpus.describing import matched
+from efl_fairseq.corpus.examples import Example
+from efl_fairseq.corpus.sampling import strata
+from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.errors import UserError
+from efl_fairseq.inference.formulation import DescriptionFormulation, log_odds
+from efl_fairseq.inference.predictor import Predictor
+
+OWN_ROWS, OTHER_ROWS = 16, 32
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """`auc` is the chance that a row of the label outscores another row.
+
+    `gap` is how far apart the two groups are, in standard deviations. It breaks the ties that a
+    few rows leave.
+    """
+
+    text: str
+    auc: float
+    gap: float
+
+
+Ranking = dict[str, list[Ranked]]
+
+
+def rank(
+    model: str,
+    rows: Sequence[Example],
+    spec: TaskSpec,
+    candidates: Mapping[str, Sequence[str]],
+    device: str = "auto",
+    *,
+    fewest: int = 2,
+) -> Ranking:
+    """For each label with at least `fewest` candidates, those candidates, best first."""
+    classes = strata(rows, spec)
+    wanted = {
+        x: texts for x, texts in matched(candidates, [*classes]).items() if len(texts) >= fewest
+    }
+    for label in wanted:
+        if not 0 < len(classes.get(label, ())) < len(rows):
+            raise UserError(
+                f"Descriptions of {label!r} can only be ranked with rows of it and of other "
+                "labels. Add rows, or keep one description."
+            )
+    if not wanted:
+        return {}
+    texts = tuple(dict.fromkeys(text for found in wanted.values() for text in found))
+    judge = Predictor(model, task=TaskSpec("multilabel", texts, texts, spec.pair), device=device)
+    ranking, rng = {}, random.Random(0)
+    for label, found in wanted.items():
+        own, others = classes[label], sorted(set(range(len(rows))) - set(classes[label]))
+        own = rng.sample(own, min(len(own), OWN_ROWS))
+        chosen = [rows[i] for i in own + rng.sample(others, min(len(others), OTHER_ROWS))]
+        true = np.arange(len(chosen)) < len(own)
+        judged = [_judge(text, _scores(judge, chosen, texts.index(text)), true) for text in found]
+        ranking[label] = sorted(judged, key=lambda ranked: (-round(ranked.auc, 9), -ranked.gap))
+    return ranking
+
+
+@torch.inference_mode()
+def _scores(judge: Predictor, rows: Sequence[Example], description: int) -> np.ndarray:
+    """A pass for this description alone, so that its rivals cannot sway it."""
+    formulation = judge.formulation
+    if not isinstance(formulation, DescriptionFormulation):
+        raise UserError("This model does not read descriptions. Use an entailment model.")
+    pairs = [formulation.described(*formulation.encode(row), description) for row in rows]
+    return log_odds(judge.network(pairs)).cpu().numpy()
+
+
+def _judge(text: str, scores: np.ndarray, true: np.ndarray) -> Ranked:
+    own, others = scores[true], scores[~true]
+    spread = np.sqrt((own.var() + others.var()) / 2 + 1e-6)
+    return Ranked(
+        text, float(roc_auc_score(true, scores)), float((own.mean() - others.mean()) / spread)
+    )
+
+
+def as_dict(ranking: Ranking) -> dict[str, dict[str, float]]:
+    return {label: {r.text: round(r.auc, 4) for r in found} for label, found in ranking.items()}
+
+
+def as_text(ranking: Ranking) -> str:
+    lines = [
+        "Descriptions, best first. An AUC of 1 parts a label's rows from the rest; 0.5 is chance."
+    ]
+    for label, found in ranking.items():
+        lines += [f"{label}:", *(f"  AUC {r.auc:.3f}  gap {r.gap:5.2f}  {r.text}" for r in found)]
+    return "\n".join(lines)

@@ -1,0 +1,60 @@
+"""One call to fairseq-train: binarize the rows, build the command line and run it."""
+
+import logging
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from efl_fairseq.corpus.examples import Example
+from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.training.recipes import command_line
+from efl_fairseq.training.runner import run_fairseq
+from efl_fairseq.zoo.resolve import resolve
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Leaves `bin/` and `model/` in `folder`. It resumes a stopped run, and skips a finished one.
+
+    `about` goes on the model card, and `echo` shows each command line.
+    """
+
+    folder: Path
+    log: Path
+    seed: int
+    device: torch.device
+    about: Mapping[str, Any]
+    progress: bool = True
+    echo: bool = False
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model"
+
+    def within(self, name: str) -> Self:
+        return replace(self, folder=self.folder / name)
+
+    def run(
+        self,
+        start: str,
+        spec: TaskSpec,
+        splits: Mapping[str, Sequence[Example]],
+        options: Sequence[str],
+    ) -> Path:
+        from efl_fairseq.data.binarized import binarize  # Imports fairseq, which takes a while.
+
+        data, gpu = self.folder / "bin", self.device.type == "cuda"
+        arguments = command_line(data, self.model, start, options, seed=self.seed, gpu=gpu)
+        binarize(data, spec, splits, resolve(start).tokenizer(), self.about)
+        if self.echo:
+            logger.info("%s", shlex.join(["fairseq-train", *arguments]))
+        with torch.cuda.device(self.device) if gpu else nullcontext():
+            run_fairseq(arguments, self.log, progress=self.progress)
+        return self.model

@@ -1,0 +1,83 @@
+"""The embedder and the shortlist, as fairseq-train options."""
+
+import pytest
+import torch
+
+from efl_fairseq.corpus.metrics import indicators
+from efl_fairseq.corpus.sampling import in_handfuls
+from efl_fairseq.criterions.contrastive_fewshot import pair_loss
+from efl_fairseq.errors import UserError
+from efl_fairseq.inference.predictor import Predictor
+from efl_fairseq.tasks._embedding import hard_candidates
+from efl_fairseq.zoo.folder import ModelFolder
+from efl_fairseq.zoo.manifest import Blend
+from tests.plugin.rig import Rig
+from tests.tiny import many_labels, ticket_spec
+
+CONTRASTIVE = "--criterion contrastive_fewshot --head embedding --batch-size 48"
+ROWS = many_labels(8, 4)
+SPEC = ticket_spec(tuple(dict.fromkeys(row.label for row in ROWS)))
+
+
+@pytest.fixture(scope="module")
+def embedder(tmp_path_factory, embedders):
+    rig = Rig(tmp_path_factory.mktemp("embedder"), embedders / "mpnet", SPEC, train=ROWS)
+    return rig.train(f"{CONTRASTIVE} --max-epoch 25")
+
+
+def test_the_loss_weighs_alike_and_unlike_pairs_equally():
+    vectors = torch.tensor([[1.0, 0], [0.6, 0.8], [0, 1]])
+    marks = torch.tensor([[1.0, 0], [1, 0], [0, 1]])
+    assert float(pair_loss(vectors, marks)) == pytest.approx(0.4**2 + (0 + 0.8**2) / 2)
+
+
+def test_a_batch_has_rows_that_are_alike_however_many_labels_there_are():
+    rows = many_labels(100, 8)
+    order = in_handfuls(rows, ticket_spec(tuple({row.label for row in rows})), seed=1)
+    assert sorted(order) == list(range(800))
+    assert len({rows[index].label for index in order[:48]}) <= 12
+
+
+def test_an_embedder_draws_a_class_together_and_is_a_model_by_itself(embedder):
+    predictor, rows = Predictor(embedder), many_labels(8, 3, seed=1)
+    found = predictor.predict([row.text for row in rows])
+    assert sum(label == row.label for label, row in zip(found, rows, strict=True)) >= 21
+    formulation = predictor.formulation
+    sequences = [formulation.sequences(*formulation.encode(row))[0] for row in rows]
+    marks = torch.from_numpy(indicators([row.label for row in rows], SPEC.labels)).float()
+    assert pair_loss(predictor.network(sequences, vectors=True), marks) < 0.1
+
+
+def test_a_shortlist_has_the_true_label_and_the_nearest_wrong_ones(embedder):
+    asked = hard_candidates(ModelFolder.open(embedder), Blend(0.5, 3), ROWS, SPEC, "cpu")
+    for row, own, votes in zip(ROWS, asked, Predictor(embedder).probabilities(ROWS), strict=True):
+        true = SPEC.labels.index(row.label)
+        assert own == (true, *[index for index in (-votes).argsort() if index != true][:2])
+
+
+def test_entailment_learns_to_decide_among_the_shortlist(tmp_path, nli, embedder):
+    options = f"--embedder {embedder} --embedder-weight 0 --shortlist 3 --temperature 2"
+    model = Rig(tmp_path, nli, SPEC, train=ROWS).train(f"{options} --batch-size 32 --max-epoch 60")
+    predictor, reads = Predictor(model), []
+    predictor.network.register_forward_hook(lambda _, given, logits: reads.append(len(logits)))
+    scores = predictor.scores(ROWS)
+    assert sum(reads) == 3 * len(ROWS)
+    assert predictor.decide(predictor.calibrated(scores.blended)) == [row.label for row in ROWS]
+    assert predictor.calibrated(scores.blended) == pytest.approx((scores.encoder / 2).softmax(1))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--criterion contrastive_fewshot", "takes --head embedding"),
+        ("--shortlist 2", "takes an --embedder"),
+        ("--embedder nowhere", "not a trained embedder"),
+        ("--embedder {} --embedder-weight 2", "from 0 to 1"),
+        ("--embedder {} --shortlist 3", "below the 3 labels"),
+        ("--embedder {}", "another task"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(tmp_path, nli, embedder, options, message):
+    with pytest.raises(UserError, match=message):
+        Rig(tmp_path, nli).train(options.format(embedder))
+    assert not list(tmp_path.glob("model/*"))
