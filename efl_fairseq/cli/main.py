@@ -15,7 +15,7 @@ from efl_fairseq import __version__
 from efl_fairseq.errors import UserError, plain_exit
 
 COMMANDS = (
-    *("check", "train", "predict", "evaluate", "rank", "distill", "convert"),
+    *("check", "train", "predict", "evaluate", "rank", "distill", "export", "convert"),
     *("binarize", "options", "recipe", "benchmark", "report", "speed", "gpu-check"),
 )
 

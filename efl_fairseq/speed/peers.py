@@ -7,17 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 import torch
+import transformers
 
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.errors import UserError
 from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.zoo.from_hf import entailment_order
-
-try:
-    import transformers
-except ImportError as error:
-    raise UserError("Timing needs transformers. Install efl-fairseq with [speed].") from error
 
 Labeller = Callable[[Sequence[str]], list[int]]
 
@@ -50,8 +46,6 @@ class OnnxRuntime:
     """The same checkpoint as an ONNX graph, with a pass for each label, sorted by length."""
 
     def __init__(self, model: str) -> None:
-        import onnxruntime
-
         reference = transformers.AutoModelForSequenceClassification.from_pretrained(
             model, attn_implementation="eager"
         )

@@ -1,0 +1,69 @@
+"""Write a model out for use without this package, and check the copy against it.
+
+onnx holds the whole model, and runs with onnxruntime, tokenizers and numpy. hf is a standard
+transformers folder, which holds only the encoder.
+"""
+
+import argparse
+from pathlib import Path
+
+from efl_fairseq.cli import arguments
+from efl_fairseq.cli.reading import add_reading_arguments, read_options, read_unlabelled
+from efl_fairseq.corpus.sampling import cap
+from efl_fairseq.errors import UserError
+from efl_fairseq.files import atomic_folder, check_replaceable
+
+MOST_CHECKED = 200
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model folder, a zoo name or a Hub name")
+    add("--to", choices=("hf", "onnx"), required=True)
+    arguments.add_output(parser, "DIR")
+    add("--int8", action="store_true", help="for onnx: smaller and faster on a CPU, and less exact")
+    add(
+        "--check", type=Path, metavar="FILE", help=f"compare on up to {MOST_CHECKED} of these texts"
+    )
+    arguments.add_description_arguments(parser)
+    arguments.add_kind_argument(parser)
+    add_reading_arguments(parser, labelled=False)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.int8 and args.to != "onnx":
+        raise UserError("--int8 is for --to onnx. Leave it out.")
+    if args.check:
+        arguments.check_input(args.check)
+    arguments.check_apart(args.output, args.model)
+
+    from efl_fairseq.export import report, to_hf, to_onnx
+    from efl_fairseq.export.samples import sample_rows
+    from efl_fairseq.inference.predictor import Predictor
+    from efl_fairseq.zoo.folder import CARD
+
+    ours = (report.RECORD, CARD, *to_hf.FILES, *to_onnx.FILES)
+    check_replaceable(args.output, "an export", ours, overwrite=args.overwrite)
+    given, kind = arguments.descriptions(args), arguments.untrained_kind(args)
+    predictor = Predictor(args.model, descriptions=given, kind=kind, device="cpu")
+    spec, manifest = predictor.spec, predictor.manifest
+    if manifest.scoring.head == "prompt":
+        raise UserError("A prompt model cannot be exported. `efl distill` makes one that can.")
+    samples = sample_rows(spec)
+    if args.check:
+        texts = read_unlabelled(args.check, read_options(args), spec.pair, manifest.columns)
+        if not (samples := cap(texts, MOST_CHECKED)):
+            raise UserError(f"{args.check} holds no text. Give another file, or leave --check out.")
+
+    with atomic_folder(args.output) as folder:
+        if args.to == "onnx":
+            agreement = to_onnx.export(predictor, folder, samples, int8=args.int8)
+        else:
+            agreement = to_hf.export(predictor, folder, samples)
+        check_replaceable(args.output, "an export", ours, overwrite=args.overwrite)
+    if args.to == "hf" and (remark := to_hf.remark(predictor)):
+        print(remark)
+    print(agreement)
+    if not args.check:
+        print("Those are general samples. --check FILE compares on texts of your own.")
+    print(f"Saved {args.output}. Its {CARD} shows how to use it.")

@@ -1,0 +1,1 @@
+"""Models for use without this package: an ONNX graph, or a transformers folder."""

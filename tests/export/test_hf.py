@@ -1,0 +1,70 @@
+import json
+import re
+
+import pytest
+import transformers
+
+from efl_fairseq.export.tokens import with_template
+from efl_fairseq.inference.predictor import Predictor
+from efl_fairseq.zoo.resolve import resolve
+from tests.tiny import tickets
+
+TEXTS = [*(row.text for row in tickets(2, seed=9)), "<s> my </s>  é 好"]
+
+
+@pytest.mark.parametrize("name", ["blend", "xlmr"])
+def test_the_zero_shot_pipeline_gives_the_encoders_scores(efl, model_of, tmp_path, name):
+    efl("export", model_of(name), "--to", "hf", "-o", tmp_path)
+    assert "only the entailment encoder, without the model's embedder" in efl.out
+    assert re.search(r"the same label for \d+", efl.out)
+    classify = transformers.pipeline("zero-shot-classification", model=str(tmp_path))
+    assert classify.model.config.model_type == {"blend": "roberta", "xlmr": "xlm-roberta"}[name]
+    predictor = Predictor(model_of(name), one_pass=False)
+    descriptions = predictor.spec.descriptions
+    expected = predictor.scores(rows := tickets(2, seed=9)).encoder.softmax(1)
+    for row, own in zip(rows, expected.tolist(), strict=True):
+        found = classify(row.text, list(descriptions), hypothesis_template="{}")
+        scores = dict(zip(found["labels"], found["scores"], strict=True))
+        assert [scores[text] for text in descriptions] == pytest.approx(own, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["student", "student-mpnet", "inference"])
+def test_the_classification_pipeline_gives_the_models_probabilities(efl, model_of, tmp_path, name):
+    efl("export", model_of(name), "--to", "hf", "-o", tmp_path)
+    classify = transformers.pipeline("text-classification", model=str(tmp_path), top_k=None)
+    predictor = Predictor(model_of(name))
+    pair = predictor.spec.pair
+    expected = predictor.predict_proba([(text, "my code") for text in TEXTS] if pair else TEXTS)
+    found = classify([{"text": t, "text_pair": "my code"} for t in TEXTS] if pair else TEXTS)
+    for row, own in zip(found, expected, strict=True):
+        scores = {entry["label"]: entry["score"] for entry in row}
+        assert [scores[label] for label in predictor.labels] == pytest.approx(own, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["shortlist", "multilabel", "regression", "inference", "student"])
+def test_the_cards_lines_run(efl, model_of, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    efl("export", model_of(name), "--to", "hf", "-o", "exported")
+    card = (tmp_path / "exported" / "README.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", card, re.S)[1], program := {})
+    assert program["classify"].model.name_or_path == "exported"
+    assert json.loads((tmp_path / "exported" / "export.json").read_text())["agreement"]["rows"] > 20
+
+
+def test_xlmrs_real_tokenizer_is_carried_over():
+    from efl_fairseq.export.samples import TEXTS
+    from efl_fairseq.zoo import from_hf
+    from efl_fairseq.zoo.tokenizer import load_tokenizer
+
+    own = load_tokenizer(from_hf.download("FacebookAI/xlm-roberta-base", weights=False))
+    texts = [*TEXTS, "  ﬁne\u00a0２０ ½\t😀 ", "مرحبا بالعالم", "नमस्ते दुनिया"]
+    found = with_template(own).encode_batch(texts)
+    assert [tuple(row.ids[1:-1]) for row in found] == own.encode(texts)
+
+
+def test_what_cannot_be_exported_is_named(efl, model_of, tmp_path):
+    model, out = model_of("blend"), ("-o", tmp_path / "out")
+    assert "--to onnx" in efl.refusal("export", model, "--to", "hf", "--int8", *out)
+    assert "--to onnx" in efl.refusal("export", resolve(model).embedder().path, "--to", "hf", *out)
+    assert "own folder" in efl.refusal("export", model, "--to", "hf", "-o", model / "inside")
+    assert not list(tmp_path.iterdir())

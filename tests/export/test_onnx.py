@@ -1,0 +1,67 @@
+import json
+import re
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from efl_fairseq.export import to_onnx
+from efl_fairseq.inference.predictor import Predictor
+from tests.export.conftest import MODELS
+from tests.tiny import tickets
+
+TEXTS = [*(row.text for row in tickets(2, seed=9)), "<s> <pad> [PAD]  é 好", "late parcel " * 300]
+
+
+@pytest.mark.parametrize("name", [*MODELS, "student"])
+def test_the_graph_gives_the_models_probabilities(efl, model_of, tmp_path, monkeypatch, name):
+    efl("export", model_of(name), "--to", "onnx", "-o", tmp_path / "exported")
+    assert "the same label for 100.0%" in efl.out or name == "regression"
+    monkeypatch.chdir(tmp_path)
+    exec(to_onnx.USAGE, program := {})
+    predictor = Predictor(model_of(name))
+    texts = [(text, "my code") for text in TEXTS] if predictor.spec.pair else TEXTS
+    expected = predictor.predict_proba(texts)
+    if name == "regression":
+        expected = np.array(predictor.decide(expected))[:, None]
+    assert program["probabilities"](texts) == pytest.approx(expected, abs=1e-4)
+    assert program["probabilities"](texts[:1]) == pytest.approx(expected[:1], abs=1e-4)
+    assert program["about"]["labels"] == list(predictor.labels)
+
+
+def test_the_manuals_lines_run_without_torch_or_fairseq(efl, shell, model_of, tmp_path):
+    efl("export", model_of("shortlist"), "--to", "onnx", "-o", tmp_path / "exported")
+    manual = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
+    (lines,) = [code for code in re.findall(r"```python\n(.*?)```", manual, re.S) if "onnx" in code]
+    assert lines.startswith(to_onnx.USAGE)
+
+    shell(sys.executable, "-m", "venv", "--without-pip", "bare")
+    (packages,) = (tmp_path / "bare").glob("lib/*/site-packages")
+    for name in ("numpy", "numpy.libs", "onnxruntime", "tokenizers"):
+        (packages / name).symlink_to(Path(sysconfig.get_path("platlib")) / name)
+    python = tmp_path / "bare" / "bin" / "python"
+    assert "No module" in shell(python, "-I", "-c", "import torch", status=1).stderr
+    done = shell(python, "-I", "-c", f"{lines}\nprint(json.dumps(probabilities({TEXTS}).tolist()))")
+    found = np.array(json.loads(done.stdout.splitlines()[-1]))
+    assert found == pytest.approx(Predictor(model_of("shortlist")).predict_proba(TEXTS), abs=1e-4)
+
+
+def test_int8_is_smaller_and_its_agreement_is_measured_on_the_users_texts(efl, model_of, tmp_path):
+    (tmp_path / "mine.txt").write_text("\n".join(TEXTS))
+    command = ("export", model_of("blend"), "--to", "onnx", "-o", tmp_path / "out")
+    efl(*command)
+    size = (tmp_path / "out" / "model.onnx").stat().st_size
+    assert "--overwrite" in efl.refusal(*command)
+    efl(*command, "--int8", "--overwrite", "--check", tmp_path / "mine.txt")
+    assert (tmp_path / "out" / "model.onnx").stat().st_size < 0.8 * size
+    agreement = json.loads((tmp_path / "out" / "export.json").read_text())["agreement"]
+    assert agreement["rows"] == len(TEXTS) and 1e-5 < agreement["largest_gap"] < 0.2
+
+
+def test_an_export_that_disagrees_is_not_kept(efl, model_of, tmp_path, monkeypatch):
+    model, scores = model_of("blend"), Predictor.probabilities
+    monkeypatch.setattr(Predictor, "probabilities", lambda *given: scores(*given) + 0.1)
+    assert "was not kept" in efl.refusal("export", model, "--to", "onnx", "-o", tmp_path / "out")
+    assert not list(tmp_path.iterdir())
