@@ -1,0 +1,80 @@
+"""What was stored in each released format still opens, with the same answers.
+
+The files in `v1/` hold random weights and made-up rows. Never write them anew: a new format
+version gets a folder of its own beside this one.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from efl_fairseq import EntailmentClassifier
+from efl_fairseq.benchmarks.results import read_all
+from efl_fairseq.data.binarized import Binarized
+from efl_fairseq.errors import UserError
+from efl_fairseq.training.recipes import Recipe, command_line
+from efl_fairseq.training.runner import run_fairseq
+from efl_fairseq.zoo.folder import ModelFolder
+
+V1 = Path(__file__).with_name("v1")
+
+
+def stored(name):
+    return [json.loads(line) for line in (V1 / name).read_text().splitlines()]
+
+
+@pytest.mark.parametrize("name", ["model", "student", "multilabel"])
+def test_a_model_gives_the_same_answers(efl, name):
+    expected = stored(f"{name}.jsonl")
+    found = efl.lines("predict", V1 / name, V1 / "texts.txt")
+    for row, old in zip(found, expected, strict=True):
+        assert row["label"] == old["label"] and row.keys() >= old.keys()
+        assert row["scores"] == pytest.approx(old["scores"], abs=1e-4)
+    texts = (V1 / "texts.txt").read_text().splitlines()
+    assert list(EntailmentClassifier.load(V1 / name).predict(texts)) == [
+        r["label"] for r in expected
+    ]
+
+
+def test_binarized_data_holds_the_same_rows_and_trains(tmp_path):
+    data = Binarized(V1 / "bin")
+    split = data.split("train")
+    assert data.rows == {"train": 12, "valid": 3}
+    assert data.spec.labels == ("billing", "delivery", "login")
+    for index, row in enumerate(stored("bin/train.jsonl")):
+        assert (split.examples[index].text, split.examples[index].label) == (
+            row["text"],
+            row["label"],
+        )
+        assert split.ids(index)[0] == data.tokenizer.encode([row["text"]])[0]
+    places = V1 / "bin", tmp_path / "model", str(V1 / "model")
+    run_fairseq(
+        command_line(*places, Recipe(epochs=1).options(), seed=1, gpu=False), tmp_path / "log"
+    )
+    assert ModelFolder.open(tmp_path / "model").manifest.spec == data.spec
+
+
+def test_a_result_keeps_its_figures_and_its_name(efl, tmp_path):
+    (result,), (file,) = read_all(V1 / "results"), (V1 / "results").iterdir()
+    assert result.metrics["accuracy"] == 0.7725 and result.rows == {"train": 32, "evaluation": 400}
+    assert file.stem == result.settings.name, "A sweep would run it again."
+    efl("report", shutil.copytree(V1 / "results", tmp_path / "results"))
+    assert "77.2 [1 × 400]" in (tmp_path / "results" / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("folder", "pattern", "reader"),
+    [
+        ("model", "efl.json", ModelFolder.open),
+        ("model", "embedder/efl.json", lambda path: ModelFolder.open(path).embedder()),
+        ("bin", "data.json", Binarized),
+        ("results", "*.json", read_all),
+    ],
+)
+def test_a_newer_version_is_refused(tmp_path, folder, pattern, reader):
+    (file,) = shutil.copytree(V1 / folder, tmp_path / folder).glob(pattern)
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"version": 99}))
+    with pytest.raises(UserError, match=r"format version 99.*Upgrade efl-fairseq"):
+        reader(tmp_path / folder)
