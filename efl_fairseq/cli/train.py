@@ -13,6 +13,7 @@ from efl_fairseq.cli.check import summary
 from efl_fairseq.cli.reading import add_reading_arguments, read_options, read_unlabelled
 from efl_fairseq.corpus.describing import TEMPLATE
 from efl_fairseq.corpus.readers import ReadOptions, read_labelled
+from efl_fairseq.errors import UserError
 from efl_fairseq.training.recipes import RECIPES
 from efl_fairseq.zoo.names import DEFAULT
 
@@ -60,7 +61,13 @@ def run(args: argparse.Namespace) -> None:
     if args.unlabelled:
         arguments.check_input(args.unlabelled)
         columns = data.text_columns, data.pair_column
-        unlabelled = read_unlabelled(args.unlabelled, ReadOptions(), data.pair, columns)
+        try:
+            unlabelled = read_unlabelled(args.unlabelled, ReadOptions(), data.pair, columns)
+        except UserError as error:
+            raise UserError(
+                f"{str(error).splitlines()[0]}\nThe reading flags apply to DATA alone. Give this "
+                "file the same column names, or one text a line."
+            ) from error
 
     from efl_fairseq.training.continuing import specify
     from efl_fairseq.training.fit import Request, fit

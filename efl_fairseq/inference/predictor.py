@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -141,16 +141,21 @@ class Predictor:
         texts = list(map(formulation.encode, examples))
         self.shortened += sum(formulation.fit(*row) != row for row in texts)
         votes = self.embedder.scores(examples).blended if self.embedder else torch.empty(0, 0)
-        if self.shortlist and isinstance(formulation, DescriptionFormulation):
+        if self.shortlist:
             candidates = self.blender.candidates(votes)
-            rows = zip(texts, candidates.tolist(), strict=True)
-            logits = self.network([s for row, few in rows for s in formulation.among(*row, few)])
-            asked = formulation.each(logits.cpu(), candidates.shape[1])
-            own = self.blender.spread(asked, candidates)
+            own = self.blender.spread(self.scores_among(examples, candidates), candidates)
         else:
             logits = self.network([s for row in texts for s in formulation.sequences(*row)])
             own = formulation.scores(logits.cpu())
         return Scores(self.blender.combine(own, votes) if self.embedder else own, own, votes)
+
+    @torch.inference_mode()
+    def scores_among(self, examples: Sequence[Example], candidates: Tensor) -> Tensor:
+        """Each row's scores for its own few labels."""
+        asker = cast(DescriptionFormulation, self.formulation)
+        rows = zip(map(asker.encode, examples), candidates.tolist(), strict=True)
+        logits = self.network([s for texts, labels in rows for s in asker.among(*texts, labels)])
+        return asker.each(logits.cpu(), candidates.shape[1])
 
     def report_shortened(self) -> None:
         self.formulation.warn_shortened(self.shortened)

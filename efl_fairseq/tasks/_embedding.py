@@ -1,21 +1,15 @@
-"""The two ends of an embedder's part in a run: fitting its head, and shortlisting with it."""
+"""An embedder in a run: the head that ends its training, and the check before it is used."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.metrics import indicators
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.data.entailment_dataset import EntailmentDataset
 from efl_fairseq.errors import UserError
-from efl_fairseq.inference.blending import Blender
-from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.zoo.folder import ModelFolder, is_model
-from efl_fairseq.zoo.manifest import Blend
 
 RIDGE = 1.0
 # The logits of a sure yes and a sure no are this far apart.
@@ -48,14 +42,3 @@ def open_embedder(path: str, spec: TaskSpec) -> ModelFolder:
     if (own.kind, own.pair) != (spec.kind, spec.pair) or not set(own.labels) <= set(spec.labels):
         raise UserError(f"--embedder {path} was trained on another task. Train it on this data.")
     return folder
-
-
-def hard_candidates(
-    embedder: ModelFolder, blend: Blend, examples: Sequence[Example], spec: TaskSpec, device: str
-) -> list[tuple[int, ...]]:
-    """For each row, its own labels and those that the embedder would most readily confuse."""
-    voter = Predictor(embedder.path, device=device)
-    votes: Tensor = torch.full((len(examples), spec.outputs), -torch.inf)
-    votes[:, Blender(blend, spec, voter.labels).voted] = voter.scores(examples).blended
-    votes[indicators([example.label for example in examples], spec.labels)] = torch.inf
-    return [tuple(row) for row in votes.topk(blend.shortlist).indices.tolist()]

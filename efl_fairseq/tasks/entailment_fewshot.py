@@ -24,9 +24,11 @@ from efl_fairseq.data.entailment_dataset import (
 from efl_fairseq.data.uca_dataset import UcaDataset
 from efl_fairseq.errors import UserError, plain_exit
 from efl_fairseq.inference.formulation import DescriptionFormulation, formulate
+from efl_fairseq.inference.predictor import Predictor
+from efl_fairseq.inference.shortlisting import hard_candidates
 from efl_fairseq.network.packing import by_length, within_budget
 from efl_fairseq.tasks._checks import CONTRASTIVE, check_options
-from efl_fairseq.tasks._embedding import hard_candidates, open_embedder
+from efl_fairseq.tasks._embedding import open_embedder
 from efl_fairseq.tasks._run import Run
 from efl_fairseq.zoo.folder import ModelFolder
 from efl_fairseq.zoo.manifest import Blend, Calibration, Manifest, Scoring
@@ -124,11 +126,10 @@ class EntailmentFewshotTask(FairseqTask):
         )
 
     def _training_set(self, name: str, cfg: Any) -> EntailmentDataset:
-        split, formulation, blend = self.data.split(name), self.formulation, self.manifest.blend
-        shortlisting = self.embedder if blend and blend.shortlist else None
-        if shortlisting and blend and isinstance(formulation, DescriptionFormulation):
-            device = "cpu" if cfg.common.cpu else "auto"
-            asked = hard_candidates(shortlisting, blend, split.examples, self.data.spec, device)
+        split, formulation, size = self.data.split(name), self.formulation, self.cfg.shortlist
+        if self.embedder and size and isinstance(formulation, DescriptionFormulation):
+            voter = Predictor(self.embedder.path, device="cpu" if cfg.common.cpu else "auto")
+            asked = hard_candidates(voter, split.examples, self.data.spec, size)
             return ShortlistDataset(split, formulation, asked)
         return training_dataset(split, formulation, cfg.common.seed)
 

@@ -11,6 +11,7 @@ import torch
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import draw_balanced, strata
 from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.errors import UserError
 from efl_fairseq.inference.building import head_outputs
 from efl_fairseq.inference.formulation import DescriptionFormulation, formulate
 from efl_fairseq.network.encoder import EncoderConfig
@@ -80,7 +81,10 @@ class Clock:
             spec, scoring, start.tokenizer(), self.encoder.max_positions
         )
         head_outputs(start.manifest, formulation, method.model)
-        self.embedder = resolve(embedder).manifest.encoder if embedder else None
+        try:
+            self.embedder = resolve(embedder).manifest.encoder if embedder else None
+        except UserError as error:
+            raise UserError(f"{error} To train without it, add --embedder none.") from error
         self.shortlist = method.shortlist(spec, rows)
 
         texts = [formulation.encode(row) for row in rows]

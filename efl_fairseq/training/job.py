@@ -14,6 +14,7 @@ from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.training.recipes import command_line
 from efl_fairseq.training.runner import run_fairseq
+from efl_fairseq.zoo.folder import is_model
 from efl_fairseq.zoo.resolve import resolve
 
 logger = logging.getLogger(__name__)
@@ -48,6 +49,8 @@ class Job:
         splits: Mapping[str, Sequence[Example]],
         options: Sequence[str],
     ) -> Path:
+        if is_model(self.model):
+            return self.model
         from efl_fairseq.data.binarized import binarize  # Imports fairseq, which takes a while.
 
         data, gpu = self.folder / "bin", self.device.type == "cuda"

@@ -13,6 +13,7 @@ from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.training import recipes
 from efl_fairseq.training.job import Job
 from efl_fairseq.training.teaching import confident_rows
+from efl_fairseq.training.weighing import embedder_weight
 from efl_fairseq.zoo.folder import EMBEDDER, ModelFolder, write_manifest
 from efl_fairseq.zoo.names import DEFAULT, embedder_for
 from efl_fairseq.zoo.resolve import resolve
@@ -80,8 +81,13 @@ class Method:
         options = [*self.entailment(len(own)).options(), *options]
         if start := self.embedder_start(spec):
             embedder = _tune_embedder(job, start, spec, rows)
-            options += recipes.blend_options(embedder, self.shortlist(spec, rows))
-            logger.info("Training the entailment model.")
+            shortlist = self.shortlist(spec, rows)
+            weight = embedder_weight(job, self.model, embedder, shortlist, taught(spec, rows), rows)
+            options += recipes.blend_options(embedder, weight, shortlist)
+            logger.info(
+                "Training the entailment model, whose share of a score is %.0f%%.",
+                100 - 100 * weight,
+            )
         return job.run(self.model, spec, {**splits, "train": own}, options)
 
     def _self_train(

@@ -14,8 +14,7 @@ USUAL_ROWS, SELF_TRAINING_ROWS, STUDENT_ROWS = 256, 2000, 10_000
 # With more labels than this, entailment is asked about the embedder's shortlist.
 MANY_LABELS = 16
 SHORTLIST = {"classification": 5, "multilabel": 10}
-EMBEDDER_WEIGHT = 0.5
-TEMPERATURE = 1.0
+TEMPERATURE = 1.75
 STUDENT_RATE = 1e-4
 # The contrastive loss holds a whole batch in memory. Sentence encoders read 256 tokens or so.
 CONTRASTIVE_ROWS, CONTRASTIVE_TOKENS, EMBEDDED_TOKENS = 48, 4096, 256
@@ -80,8 +79,8 @@ def contrastive(rows: int, layers: int) -> Recipe:
     )
 
 
-def blend_options(embedder: Path, shortlist: int) -> list[str]:
-    options = ["--embedder", str(embedder), "--embedder-weight", f"{EMBEDDER_WEIGHT:g}"]
+def blend_options(embedder: Path, weight: float, shortlist: int) -> list[str]:
+    options = ["--embedder", str(embedder), "--embedder-weight", f"{weight:g}"]
     options += ["--temperature", f"{TEMPERATURE:g}"]
     return options + (["--shortlist", str(shortlist)] if shortlist else [])
 

@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from efl_fairseq.benchmarks import catalogue, plans, protocol
+from efl_fairseq.benchmarks.drawing import Places, draw
 from efl_fairseq.benchmarks.results import Result, read_all
 from efl_fairseq.benchmarks.settings import METHODS
 from efl_fairseq.data.binarized import Binarized
+from efl_fairseq.training import distilling
 from efl_fairseq.zoo.folder import ModelFolder
 from tests.benchmarks.published import write_benchmark
 
@@ -94,6 +96,24 @@ def test_each_method_runs_with_uca(efl, data, nli, plain, tmp_path, method, name
     head = {"finetune": "classifier", "stilts-nli": "classifier", "lm-bff": "prompt"}
     assert list(manifest.heads) == [head.get(method, "entailment")]
     assert manifest.about["augmentation"] == "UCA"
+
+
+@pytest.mark.parametrize("option", ["unlabelled", "distill"])
+def test_spare_texts_serve_self_training_and_students(
+    efl, data, nli, tmp_path, monkeypatch, option
+):
+    monkeypatch.setattr(distilling, "FEWEST_TEXTS", 10)
+    options = ("--method", "default", "--model", nli, f"--{option}", 12)
+    efl("recipe", "agnews", data, tmp_path, *options, *QUICK, "--k", 1)
+    result = Result.read(tmp_path / "metrics.json")
+    assert getattr(result.settings, option) == 12 and "calibration_error" in result.metrics
+    assert ("embedder_accuracy" in result.metrics) == (option == "unlabelled")
+    assert ModelFolder.open(tmp_path / "model").manifest.about["model_labelled_rows"] > 0
+    rows = draw(result.settings, Places(data))
+    assert not {e.text for e in rows.unlabelled} & {
+        e.text for e in rows.train + rows.evaluation[""]
+    }
+    assert {row.label for row in rows.unlabelled} == {None}
 
 
 def test_entailment_training_makes_a_start_for_efl(efl, shell, data, plain, tmp_path):

@@ -74,3 +74,10 @@ def test_help_and_check_load_nothing_heavy(data):
     done = subprocess.run([sys.executable, "-c", script, data], capture_output=True, text=True)
     assert "usage: efl" in done.stdout
     assert done.stdout.endswith("set()\n"), done.stderr
+
+
+def test_an_object_from_text_to_label_is_read(efl, tmp_path):
+    rows = {"I was charged twice": "billing", "It is late": "delivery", "Refund me": "billing"}
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    report = json.loads(efl("check", tmp_path / "rows.json", "--json"))
+    assert report["labels"] == {"billing": 2, "delivery": 1}

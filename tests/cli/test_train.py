@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 
 from efl_fairseq.corpus.examples import Example
+from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.zoo import folder as folder_module
 from efl_fairseq.zoo.folder import ModelFolder
 from tests.tiny import LEARN, tickets, write_csv
@@ -141,6 +142,7 @@ def test_foreign_text_gets_a_pointer(train, efl):
         (("login", "billing"), ("--describe", f"login={'long ' * 300}"), "Shorten it"),
         (("login", "billing"), ("--template", "It is"), "no {}"),
         (("login", "billing"), ("--model", "./nowhere"), "no model at"),
+        (("login", "billing"), ("--embedder", "./nowhere"), "--embedder none"),
         (("login", "billing"), ("--max-rows", 1), "too small"),
     ],
 )
@@ -150,7 +152,10 @@ def test_mistakes_stop_early_and_leave_nothing(efl, nli, tmp_path, labels, optio
     assert list(tmp_path.iterdir()) == [data]
 
 
-def test_an_interrupted_run_picks_up_and_ends_the_same(train, efl, tmp_path, monkeypatch):
+@pytest.mark.parametrize("in_embedder", [True, False])
+def test_an_interrupted_run_picks_up_and_ends_the_same(
+    train, efl, tmp_path, monkeypatch, in_embedder
+):
     from fairseq.trainer import Trainer
 
     from efl_fairseq.tasks._run import Run
@@ -158,7 +163,7 @@ def test_an_interrupted_run_picks_up_and_ends_the_same(train, efl, tmp_path, mon
     step = Trainer.train_step
 
     def interrupt(trainer, samples):
-        if trainer.get_num_updates() == 3:
+        if trainer.get_num_updates() == 3 and trainer.task.contrastive == in_embedder:
             raise KeyboardInterrupt
         return step(trainer, samples)
 
@@ -170,9 +175,10 @@ def test_an_interrupted_run_picks_up_and_ends_the_same(train, efl, tmp_path, mon
     train(tickets(), "--epochs", 4)
     assert "Picking up" in efl.err and "@ 3 updates" in (tmp_path / "model/train.log").read_text()
     train(tickets(), "--epochs", 4, name="straight")
-    resumed, straight = (ModelFolder.open(tmp_path / n).weights() for n in ("model", "straight"))
-    name = "heads.entailment.out.weight"
-    assert resumed[name].allclose(straight[name], atol=1e-6)
+    resumed, straight = (
+        Predictor(tmp_path / n).probabilities(tickets()) for n in ("model", "straight")
+    )
+    assert resumed == pytest.approx(straight, abs=1e-5)
 
 
 def test_a_full_disk_keeps_the_old_model(efl, nli, trained, tmp_path, monkeypatch):

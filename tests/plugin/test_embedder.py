@@ -8,9 +8,7 @@ from efl_fairseq.corpus.sampling import in_handfuls
 from efl_fairseq.criterions.contrastive_fewshot import pair_loss
 from efl_fairseq.errors import UserError
 from efl_fairseq.inference.predictor import Predictor
-from efl_fairseq.tasks._embedding import hard_candidates
-from efl_fairseq.zoo.folder import ModelFolder
-from efl_fairseq.zoo.manifest import Blend
+from efl_fairseq.inference.shortlisting import hard_candidates
 from tests.plugin.rig import Rig
 from tests.tiny import many_labels, ticket_spec
 
@@ -49,7 +47,7 @@ def test_an_embedder_draws_a_class_together_and_is_a_model_by_itself(embedder):
 
 
 def test_a_shortlist_has_the_true_label_and_the_nearest_wrong_ones(embedder):
-    asked = hard_candidates(ModelFolder.open(embedder), Blend(0.5, 3), ROWS, SPEC, "cpu")
+    asked = hard_candidates(Predictor(embedder), ROWS, SPEC, 3)
     for row, own, votes in zip(ROWS, asked, Predictor(embedder).probabilities(ROWS), strict=True):
         true = SPEC.labels.index(row.label)
         assert own == (true, *[index for index in (-votes).argsort() if index != true][:2])

@@ -84,6 +84,9 @@ def _unfold(document: dict[str, Any]) -> list[Any]:
         if len(set(map(len, values))) > 1:
             raise UserError(f"The lists {listed(document)} differ in length. Make them match.")
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    sentences = sum(" " in key for key in document) > len(document) / 2
+    if sentences and len(set(map(repr, values))) < len(values):
+        return [{"text": text, "label": label} for text, label in document.items()]
     return [document] if document else []
 
 
