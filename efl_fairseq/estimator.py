@@ -25,7 +25,7 @@ from efl_fairseq.errors import UserError
 from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.training.continuing import specify
 from efl_fairseq.training.fit import Request, fit
-from efl_fairseq.training.method import Method
+from efl_fairseq.training.learner import Learner
 from efl_fairseq.zoo.folder import ModelFolder, check_output, is_model, write_manifest
 from efl_fairseq.zoo.names import DEFAULT
 
@@ -99,7 +99,7 @@ class _EntailmentEstimator(BaseEstimator):
         candidates = {label: _sentences(texts) for label, texts in given.items()}
         data, spec = specify(data, candidates, self.template, model=model, recipe=self.recipe)
         request = Request(
-            Method(model, self.recipe, embedder, self.epochs, self.learning_rate),
+            Learner(model, self.recipe, embedder, self.epochs, self.learning_rate),
             seed=self._seed(),
             max_rows=self.max_rows,
             max_minutes=self.max_minutes,

@@ -21,7 +21,7 @@ from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.training import recipes
 from efl_fairseq.training.distilling import distill
 from efl_fairseq.training.job import Job
-from efl_fairseq.training.method import Method
+from efl_fairseq.training.learner import Learner
 from efl_fairseq.training.teaching import unlabelled_pool
 
 
@@ -95,14 +95,14 @@ def _train(settings: Settings, rows: Rows, start: str, folder: Path) -> Path:
 
     known = METHODS[settings.method]
     options = [*known.options, *["--uca"] * settings.uca]
-    method = Method(start, known.recipe, settings.embedder or "auto", settings.epochs)
+    learner = Learner(start, known.recipe, settings.embedder or "auto", settings.epochs)
     if settings.k is None and known.recipe == "paper":
-        recipe = _full_data(method.entailment(len(rows.train)), settings, rows)
+        recipe = _full_data(learner.entailment(len(rows.train)), settings, rows)
         return job.run(start, rows.spec, rows.splits(), [*recipe.options(), *options])
     texts = []
     if settings.unlabelled:
         texts = unlabelled_pool(rows.unlabelled, settings.unlabelled, settings.seed)
-    return method.train(job, rows.spec, rows.splits(), texts, options)
+    return learner.train(job, rows.spec, rows.splits(), texts, options)
 
 
 def _full_data(few_shot: recipes.Recipe, settings: Settings, rows: Rows) -> recipes.Recipe:

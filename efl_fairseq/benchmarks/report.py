@@ -111,6 +111,8 @@ class Report:
             self._shown.add(group.settings)
             own = group.results[0].languages
             name = f"{catalogue.get(group.settings.benchmark).title}: {title(group.settings)}"
+            if (group.settings.benchmark, group.settings.model) == ("xnli", "xlmr.large.xnli"):
+                name += " (**not held out**: the checkpoint was trained on these rows)"
             each = [shown(group.figure(language=code) if code in own else None) for code in codes]
             rows.append([name, *each, group.cell()])
         return ["## By language", markdown(["", *codes, "Mean"], rows)] if rows else []

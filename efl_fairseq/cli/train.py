@@ -71,12 +71,12 @@ def run(args: argparse.Namespace) -> None:
 
     from efl_fairseq.training.continuing import specify
     from efl_fairseq.training.fit import Request, fit
-    from efl_fairseq.training.method import Method
+    from efl_fairseq.training.learner import Learner
     from efl_fairseq.zoo.folder import ModelFolder
 
     data, spec = specify(data, candidates, args.template, model=args.model, recipe=args.recipe)
     request = Request(
-        Method(args.model, args.recipe, args.embedder, args.epochs, args.learning_rate),
+        Learner(args.model, args.recipe, args.embedder, args.epochs, args.learning_rate),
         seed=args.seed,
         max_rows=args.max_rows,
         max_minutes=args.max_minutes,

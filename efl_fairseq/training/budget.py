@@ -17,7 +17,7 @@ from efl_fairseq.inference.formulation import DescriptionFormulation, formulate
 from efl_fairseq.network.encoder import EncoderConfig
 from efl_fairseq.network.packing import TokenSequence
 from efl_fairseq.training import recipes
-from efl_fairseq.training.method import Method
+from efl_fairseq.training.learner import Learner
 from efl_fairseq.zoo.manifest import Scoring
 from efl_fairseq.zoo.resolve import resolve
 from efl_fairseq.zoo.tokenizer import Ids
@@ -66,26 +66,31 @@ class Clock:
 
     def __init__(
         self,
-        method: Method,
+        learner: Learner,
         spec: TaskSpec,
         rows: Sequence[Example],
         unlabelled: int,
         device: torch.device,
     ) -> None:
-        self.method, self.spec, self.unlabelled, self.device = method, spec, unlabelled, device.type
+        self.learner, self.spec, self.unlabelled, self.device = (
+            learner,
+            spec,
+            unlabelled,
+            device.type,
+        )
         self.rate = matrix_rate(device) * EFFICIENCY[device.type]
-        start, embedder = resolve(method.model), method.embedder_start(spec)
+        start, embedder = resolve(learner.model), learner.embedder_start(spec)
         self.encoder = start.manifest.encoder
-        scoring = Scoring(separate_passes=method.entailment(1).separate_passes)
+        scoring = Scoring(separate_passes=learner.entailment(1).separate_passes)
         self.formulation = formulation = formulate(
             spec, scoring, start.tokenizer(), self.encoder.max_positions
         )
-        head_outputs(start.manifest, formulation, method.model)
+        head_outputs(start.manifest, formulation, learner.model)
         try:
             self.embedder = resolve(embedder).manifest.encoder if embedder else None
         except UserError as error:
             raise UserError(f"{error} To train without it, add --embedder none.") from error
-        self.shortlist = method.shortlist(spec, rows)
+        self.shortlist = learner.shortlist(spec, rows)
 
         texts = [formulation.encode(row) for row in rows]
         self.shortened = [formulation.fit(*text) != text for text in texts]
@@ -100,7 +105,7 @@ class Clock:
 
     def minutes(self, rows: int) -> float:
         own = min(rows, recipes.USUAL_ROWS) if self.shortlist else rows
-        recipe = self.method.entailment(own)
+        recipe = self.learner.entailment(own)
         items = recipes.items_per_row(self.spec, recipe)
         tokens = self.tokens / self.spec.outputs if items > 1 else self.tokens
         last = total = self._training(self.encoder, recipe, own * items, tokens)

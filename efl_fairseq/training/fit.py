@@ -17,7 +17,7 @@ from efl_fairseq.inference import ranking
 from efl_fairseq.inference.device import pick_device
 from efl_fairseq.training import budget, holdout, recipes
 from efl_fairseq.training.job import Job
-from efl_fairseq.training.method import Method
+from efl_fairseq.training.learner import Learner
 from efl_fairseq.training.teaching import unlabelled_pool
 from efl_fairseq.training.workplace import settle_rows, workplace
 from efl_fairseq.zoo.resolve import resolve
@@ -31,7 +31,7 @@ SHOWN_DESCRIPTIONS = 20
 class Request:
     """`candidates` are descriptions to choose from, for the labels that have several."""
 
-    method: Method = field(default_factory=Method)
+    learner: Learner = field(default_factory=Learner)
     seed: int = 1
     max_rows: int | None = None
     max_minutes: float | None = None
@@ -52,8 +52,8 @@ def fit(
 ) -> None:
     """Works in a folder beside `output`, where the same call picks up after a stop."""
     _check(data, spec, request)
-    method, (device, _) = request.method, pick_device(request.device)
-    about = {"recipe": method.recipe, "rows_given": len(data.examples), **request.about}
+    learner, (device, _) = request.learner, pick_device(request.device)
+    about = {"recipe": learner.recipe, "rows_given": len(data.examples), **request.about}
     about |= {"text_columns": data.text_columns or None, "pair_column": data.pair_column}
     pool = []
     if request.unlabelled is not None:
@@ -62,18 +62,18 @@ def fit(
     place = workplace(output, request.seed, device, about, progress=progress, overwrite=overwrite)
     with place as job:
         rows = _plan(data, spec, job, request, pool)
-        if ranked := ranking.rank(method.model, rows, spec, request.candidates, str(device)):
+        if ranked := ranking.rank(learner.model, rows, spec, request.candidates, str(device)):
             logger.info(ranking.as_text(ranked))
             spec = redescribe(spec, {label: found[0].text for label, found in ranked.items()})
             job = replace(job, about={**about, "ranking": ranking.as_dict(ranked)})
         _show(spec)
-        method.train(job, spec, {"train": rows}, pool)
-        holdout.calibrate_and_score(job, method, spec, rows, data.examples)
+        learner.train(job, spec, {"train": rows}, pool)
+        holdout.calibrate_and_score(job, learner, spec, rows, data.examples)
 
 
 def _check(data: Dataset, spec: TaskSpec, request: Request) -> None:
-    method = request.method
-    recipes.few_shot(method.recipe, rows=1, layers=1)
+    learner = request.learner
+    recipes.few_shot(learner.recipe, rows=1, layers=1)
     if spec.kind == "classification" and len(data.labels) < 2:
         raise UserError(
             f"All rows have the label {listed(data.labels)}, which leaves nothing to learn. Add "
@@ -81,7 +81,7 @@ def _check(data: Dataset, spec: TaskSpec, request: Request) -> None:
         )
     if spec.kind == "regression" and request.unlabelled is not None:
         raise UserError("Regression cannot learn from unlabelled text. Leave it out.")
-    amounts = {"epochs": method.epochs, "learning_rate": method.learning_rate}
+    amounts = {"epochs": learner.epochs, "learning_rate": learner.learning_rate}
     for name, value in (amounts | {"max_minutes": request.max_minutes}).items():
         if value is not None and not value > 0:
             raise UserError(f"{name} is {value!r}. It must be above 0.")
@@ -96,12 +96,12 @@ def _plan(
     data: Dataset, spec: TaskSpec, job: Job, request: Request, pool: Sequence[Example]
 ) -> list[Example]:
     """Chooses the rows and says what will happen. A stopped run keeps its choice."""
-    start = resolve(request.method.model).manifest
+    start = resolve(request.learner.model).manifest
     if not start.encoder.multilingual and looks_foreign(row.text for row in data.examples):
         logger.warning(HINT)
     timed = request.max_minutes is not None
     rows = budget.choose_rows(data.examples, spec, request.seed, most=request.max_rows, timed=timed)
-    clock = budget.Clock(request.method, spec, rows, len(pool), job.device)
+    clock = budget.Clock(request.learner, spec, rows, len(pool), job.device)
 
     count, fewest = len(rows), len(data.labels) or 2
     while request.max_minutes and count > fewest and clock.minutes(count) > request.max_minutes:

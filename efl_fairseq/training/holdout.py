@@ -16,7 +16,7 @@ from efl_fairseq.inference.decisions import decide, probabilities
 from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.training.calibrating import calibrate
 from efl_fairseq.training.job import Job
-from efl_fairseq.training.method import Method
+from efl_fairseq.training.learner import Learner
 from efl_fairseq.zoo.folder import ModelFolder, write_manifest
 from efl_fairseq.zoo.manifest import Calibration
 
@@ -28,16 +28,18 @@ FEWEST_TO_FOLD = 16
 
 
 def calibrate_and_score(
-    job: Job, method: Method, spec: TaskSpec, trained: Sequence[Example], given: Sequence[Example]
+    job: Job, learner: Learner, spec: TaskSpec, trained: Sequence[Example], given: Sequence[Example]
 ) -> None:
     """Notes both in the manifest of the job's model."""
     manifest = ModelFolder.open(job.model).manifest
     unseen = [example for example in given if example.digest() not in manifest.trained_on]
     rows, calibration, about = cap(unseen, MOST_SCORED_ROWS, job.seed), manifest.calibration, {}
-    wanted = method.recipe == "default" and spec.kind != "regression"
-    enough = len(rows) >= FEWEST_TO_CALIBRATE
+    wanted = learner.recipe == "default" and spec.kind != "regression"
+    present = {name for name, found in strata(rows, spec).items() if found} if rows else set()
+    # Small classes are used up first, and the large ones alone would skew the fit.
+    enough = len(rows) >= FEWEST_TO_CALIBRATE and len(present) > len(spec.labels) / 2
     if wanted and not enough and spec.kind == "multilabel" and len(trained) >= FEWEST_TO_FOLD:
-        calibration = _fit(*_cross_validate(job, method, spec, trained), spec, calibration)
+        calibration = _fit(*_cross_validate(job, learner, spec, trained), spec, calibration)
         about["calibrated_on"] = "two folds of the training rows"
 
     if rows:
@@ -51,7 +53,6 @@ def calibrate_and_score(
                 labels[own::2] = _labels(scores[own::2], spec, theirs)
             calibration = _fit(scores, rows, spec, calibration)
             about["calibrated_on"] = f"{len(rows)} held-out rows"
-        present = {name for name, found in strata(rows, spec).items() if found}
         if absent := [label for label in spec.labels if label not in present]:
             logger.info("The score leaves out %s: no such rows were left over.", listed(absent))
         figures = measure([row.label for row in rows], labels, spec.kind, spec.labels)
@@ -65,7 +66,7 @@ def calibrate_and_score(
 
 
 def _cross_validate(
-    job: Job, method: Method, spec: TaskSpec, rows: Sequence[Example]
+    job: Job, learner: Learner, spec: TaskSpec, rows: Sequence[Example]
 ) -> tuple[Tensor, list[Example]]:
     """Each row's scores from a model that was trained on the other half."""
     logger.info("Too few rows are left over to set a threshold, so training twice more, on halves.")
@@ -74,7 +75,7 @@ def _cross_validate(
     halves, scores = (rows[: len(rows) // 2], rows[len(rows) // 2 :]), []
     for index, half in enumerate(halves):
         fold = job.within(f"fold{index}")
-        method.train(fold, spec, {"train": halves[1 - index]})
+        learner.train(fold, spec, {"train": halves[1 - index]})
         scores.append(_scores(fold, half))
     return torch.cat(scores), rows
 

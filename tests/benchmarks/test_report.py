@@ -22,7 +22,8 @@ def test_our_figures_stand_beside_the_papers(efl, tmp_path):
     )
     assert "| LM-BFF | not run<br>*79.9 (6.0)*" in page
     assert "| SST-2 | EFL, roberta.base, from mnli | accuracy | 55.0 [1 × 400] | – |" in page
-    assert "| XNLI: EFL, zero-shot | 60.0 |" in page and "(model-size.png)" in page
+    assert "| XNLI: EFL, zero-shot (**not held out**" in page and "rows) | 60.0 |" in page
+    assert "(model-size.png)" in page
     assert (tmp_path / "README.md").read_text() == page
 
 

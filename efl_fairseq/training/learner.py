@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Method:
+class Learner:
     """`embedder` is a model, "auto" or "none". `epochs` and `learning_rate` are entailment's."""
 
     model: str = DEFAULT
