@@ -83,7 +83,7 @@ def remark(predictor: Predictor) -> str:
         "one-pass scoring": isinstance(formulation, DescriptionFormulation)
         and formulation.one_pass,
     }
-    names = ", ".join(name for name, present in lost.items() if present)
+    names = " or ".join(name for name, present in lost.items() if present)
     what = "entailment encoder" if manifest.scoring.head == "entailment" else "classifier"
     said = f"A transformers folder holds only the {what}, without the model's {names}."
     return f"{said} An ONNX export keeps everything." if names else ""
