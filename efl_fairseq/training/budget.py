@@ -110,7 +110,7 @@ class Clock:
         tokens = self.tokens / self.spec.outputs if items > 1 else self.tokens
         last = total = self._training(self.encoder, recipe, own * items, tokens)
         if self.embedder:
-            recipe = recipes.contrastive(rows, self.embedder.layers)
+            recipe = recipes.contrastive(rows)
             last = self._training(self.embedder, recipe, rows, self.embedded)
             total += last + self._layers(self.embedder, self.embedder.layers * rows * self.embedded)
         if self.unlabelled:

@@ -62,7 +62,7 @@ def few_shot(name: str, *, rows: int, layers: int) -> Recipe:
     return Recipe(3e-5, epochs=epochs, separate_passes=False, frozen_layers=layers // 2)
 
 
-def contrastive(rows: int, layers: int) -> Recipe:
+def contrastive(rows: int) -> Recipe:
     """A number of updates, not of epochs, so that the time stays flat as rows grow."""
     batches = math.ceil(rows / CONTRASTIVE_ROWS)
     updates = 30 if batches == 1 else 60
