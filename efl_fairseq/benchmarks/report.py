@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from efl_fairseq.benchmarks import catalogue, paper, plans
+from efl_fairseq.benchmarks import catalogue, comparison, paper, plans
 from efl_fairseq.benchmarks.results import Result
 from efl_fairseq.benchmarks.settings import Settings
 from efl_fairseq.benchmarks.summary import (
@@ -58,6 +58,9 @@ class Report:
 
     def markdown(self, pictures: Sequence[str]) -> str:
         parts = ["# Results", INTRODUCTION]
+        if compared := comparison.compared(self.groups):
+            self._shown.update(group.settings for group in compared)
+            parts += ["## The default recipe", *comparison.tables(compared)]
         for name, heading in TABLES.items():
             parts += [f"## {heading}", *self._tables(name)]
         parts += self._languages()

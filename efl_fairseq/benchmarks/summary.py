@@ -76,7 +76,7 @@ def papers_figure(settings: Settings, metric: str | None = None) -> paper.Figure
 
 def title(settings: Settings) -> str:
     """The method, and whatever else is not the paper's default."""
-    usual = replace(settings, model=None).with_model()
+    usual = settings if settings.method in PEERS else replace(settings, model=None).with_model()
     notes = (
         ("UCA", settings.uca),
         (f"K={settings.k}" if settings.k else "full data", settings.k != 8),

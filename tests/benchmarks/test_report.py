@@ -5,7 +5,8 @@ from efl_fairseq.benchmarks.settings import Settings
 def store(folder, accuracy, name="sst2", languages=None, **settings):
     chosen = Settings(name, max_eval=400, **settings).with_model()
     metrics = {"accuracy": accuracy, "macro_f1": accuracy}
-    result = Result(chosen, metrics, languages or {}, {"train": 16, "evaluation": 400}, {}, "a CPU")
+    rows, seconds = {"train": 16, "evaluation": 400}, {"train": 100 * accuracy}
+    result = Result(chosen, metrics, languages or {}, rows, seconds, "a CPU")
     result.write(folder / f"{chosen.name}.json")
     assert Result.read(folder / f"{chosen.name}.json") == result
 
@@ -25,6 +26,19 @@ def test_our_figures_stand_beside_the_papers(efl, tmp_path):
     assert "| XNLI: EFL, zero-shot (**not held out**" in page and "rows) | 60.0 |" in page
     assert "(model-size.png)" in page
     assert (tmp_path / "README.md").read_text() == page
+
+
+def test_the_default_recipe_stands_beside_its_rivals_on_the_same_rows(efl, tmp_path):
+    store(tmp_path, 0.9, method="default")
+    store(tmp_path, 0.5, method="default", spare=True)
+    store(tmp_path, 0.8, method="setfit", model="an-embedder")
+    store(tmp_path, 0.7)
+    store(tmp_path, 0.6, "trec")
+    section = efl("report", tmp_path).split("## ")[1]
+    scores, seconds = section.split("Seconds to train")
+    assert "| Default recipe | 90.0 [1 × 400] |" in scores and "| Default recipe | 90 |" in seconds
+    assert "| SetFit | 80.0 [1 × 400] |" in scores and "| EFL | 70.0 [1 × 400] |" in scores
+    assert "TREC" not in section and "spare" not in section
 
 
 def test_a_page_of_the_users_is_not_replaced(efl, tmp_path):
