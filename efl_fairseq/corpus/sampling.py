@@ -1,4 +1,4 @@
-"""Seeded draws of rows: K a class, a balanced budget, a held-out part and a plain cap."""
+"""Seeded draws of rows: K a class, a balanced budget, handfuls of a class and a plain cap."""
 
 import random
 import statistics
@@ -31,6 +31,11 @@ def strata(examples: Sequence[Example], spec: TaskSpec) -> dict[str, list[int]]:
         for name in names or ("",):
             groups.setdefault(name, []).append(index)
     return groups
+
+
+def labels_with_rows(examples: Sequence[Example], spec: TaskSpec) -> list[int]:
+    rows = strata(examples, spec)
+    return [index for index, label in enumerate(spec.labels) if rows[label]]
 
 
 def _shuffled_strata(examples: Sequence[Example], spec: TaskSpec, seed: int) -> list[list[int]]:

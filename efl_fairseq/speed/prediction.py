@@ -16,7 +16,7 @@ from efl_fairseq.corpus.sampling import cap
 from efl_fairseq.inference.device import DTYPES
 from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.speed import timing
-from efl_fairseq.training.budget import matrix_rate
+from efl_fairseq.training.clock import matrix_rate
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.tasks import FairseqTask, register_task
 from omegaconf import MISSING
 
-from efl_fairseq.corpus.sampling import in_handfuls, strata
+from efl_fairseq.corpus.sampling import in_handfuls, labels_with_rows
 from efl_fairseq.corpus.uca_config import UcaConfig
 from efl_fairseq.data.binarized import Binarized
 from efl_fairseq.data.entailment_dataset import (
@@ -228,8 +228,7 @@ class EntailmentFewshotTask(FairseqTask):
 def _taught(dataset: EntailmentDataset) -> list[int]:
     """The labels that have training rows. The loss leaves the others to their descriptions."""
     spec = dataset.formulation.spec
-    rows = strata(dataset.split.examples, spec)
-    taught = [index for index, label in enumerate(spec.labels) if rows[label]]
+    taught = labels_with_rows(dataset.split.examples, spec)
     if spec.kind == "classification" and len(taught) < 2:
         raise UserError("All training rows have one label. Add rows of another.")
     return taught

@@ -1,31 +1,12 @@
-"""Which rows to train on, and how long that will take."""
+"""Which of the user's rows to train on."""
 
-import math
 import statistics
-import time
-from collections.abc import Callable, Sequence
-from functools import partial
-
-import torch
+from collections.abc import Sequence
 
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import draw_balanced, strata
 from efl_fairseq.corpus.spec import TaskSpec
-from efl_fairseq.errors import UserError
-from efl_fairseq.inference.building import head_outputs
-from efl_fairseq.inference.formulation import DescriptionFormulation, formulate
-from efl_fairseq.network.encoder import EncoderConfig
-from efl_fairseq.network.packing import TokenSequence
 from efl_fairseq.training import recipes
-from efl_fairseq.training.learner import Learner
-from efl_fairseq.zoo.manifest import Scoring
-from efl_fairseq.zoo.resolve import resolve
-from efl_fairseq.zoo.tokenizer import Ids
-
-# The share of the matrix-product rate that a training step reaches, and Adam's seconds for a
-# parameter on a CPU. They make an estimate, no more.
-EFFICIENCY = {"cpu": 0.7, "cuda": 0.2}
-SECONDS_PER_PARAMETER = {"cpu": 1.5e-9, "cuda": 1e-10}
 
 
 def choose_rows(
@@ -43,91 +24,3 @@ def choose_rows(
         most = sum(min(size, most_of_one) for size in sizes)
         most = most if timed else min(most, max(recipes.USUAL_ROWS, 8 * len(sizes)))
     return draw_balanced(ordered, spec, most, seed)
-
-
-def matrix_rate(device: torch.device, rows: int = 512, repeats: int = 5) -> float:
-    """The median rate, in operations a second, of a product shaped like RoBERTa-large's."""
-    dtype = torch.float16 if device.type == "cuda" else torch.float32
-    x, weight = (torch.ones(n, 1024, device=device, dtype=dtype) for n in (rows, 4096))
-    out = x @ weight.T
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        torch.mm(x, weight.T, out=out)[0, 0].item()
-        times.append(time.perf_counter() - began)
-    return 2 * rows * 1024 * 4096 / statistics.median(times)
-
-
-class Clock:
-    """Estimates the time that training on the first rows of a draw will take.
-
-    It also loads every model that training will need, so that a wrong one is refused at once.
-    """
-
-    def __init__(
-        self,
-        learner: Learner,
-        spec: TaskSpec,
-        rows: Sequence[Example],
-        unlabelled: int,
-        device: torch.device,
-    ) -> None:
-        self.learner, self.spec, self.unlabelled, self.device = (
-            learner,
-            spec,
-            unlabelled,
-            device.type,
-        )
-        self.rate = matrix_rate(device) * EFFICIENCY[device.type]
-        start, embedder = resolve(learner.model), learner.embedder_start(spec)
-        self.encoder = start.manifest.encoder
-        scoring = Scoring(separate_passes=learner.entailment(1).separate_passes)
-        self.formulation = formulation = formulate(
-            spec, scoring, start.tokenizer(), self.encoder.max_positions
-        )
-        head_outputs(start.manifest, formulation, learner.model)
-        try:
-            self.embedder = resolve(embedder).manifest.encoder if embedder else None
-        except UserError as error:
-            raise UserError(f"{error} To train without it, add --embedder none.") from error
-        self.shortlist = learner.shortlist(spec, rows)
-
-        texts = [formulation.encode(row) for row in rows]
-        self.shortened = [formulation.fit(*text) != text for text in texts]
-        sequences: Callable[[Ids, Ids], Sequence[TokenSequence]] = formulation.sequences
-        if self.shortlist and isinstance(formulation, DescriptionFormulation):
-            sequences = partial(formulation.among, labels=range(self.shortlist))
-        self.tokens = statistics.fmean(sum(map(len, sequences(*text))) for text in texts)
-        self.embedded = statistics.fmean(min(len(t), recipes.EMBEDDED_TOKENS) for t, _ in texts)
-
-    def warn_shortened(self, rows: int) -> None:
-        self.formulation.warn_shortened(sum(self.shortened[:rows]))
-
-    def minutes(self, rows: int) -> float:
-        own = min(rows, recipes.USUAL_ROWS) if self.shortlist else rows
-        recipe = self.learner.entailment(own)
-        items = recipes.items_per_row(self.spec, recipe)
-        tokens = self.tokens / self.spec.outputs if items > 1 else self.tokens
-        last = total = self._training(self.encoder, recipe, own * items, tokens)
-        if self.embedder:
-            recipe = recipes.contrastive(rows)
-            last = self._training(self.embedder, recipe, rows, self.embedded)
-            total += last + self._layers(self.embedder, self.embedder.layers * rows * self.embedded)
-        if self.unlabelled:
-            labelling = self.encoder.layers * self.unlabelled * self.tokens
-            total += self._layers(self.encoder, labelling) + 2 * last
-        return total / 60
-
-    def _training(
-        self, encoder: EncoderConfig, recipe: recipes.Recipe, items: int, tokens: float
-    ) -> float:
-        updates = recipe.most_updates or math.ceil(items / recipe.batch_size) * recipe.epochs
-        seen = min(items * recipe.epochs, updates * recipe.batch_size)
-        trained = encoder.layers - recipe.frozen_layers
-        # A backward pass costs two forward passes. Frozen layers run once.
-        passes = recipe.frozen_layers * min(items, seen) + 3 * trained * seen
-        adam = updates * trained * encoder.layer_flops / 2 * SECONDS_PER_PARAMETER[self.device]
-        return self._layers(encoder, passes * tokens) + adam
-
-    def _layers(self, encoder: EncoderConfig, token_layers: float) -> float:
-        return token_layers * encoder.layer_flops / self.rate

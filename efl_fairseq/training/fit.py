@@ -10,12 +10,13 @@ from efl_fairseq.corpus.dataset import Dataset
 from efl_fairseq.corpus.describing import redescribe
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.language import HINT, looks_foreign
-from efl_fairseq.corpus.sampling import strata
+from efl_fairseq.corpus.sampling import cap, strata
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError, listed
 from efl_fairseq.inference import ranking
 from efl_fairseq.inference.device import pick_device
 from efl_fairseq.training import budget, holdout, recipes
+from efl_fairseq.training.clock import Clock
 from efl_fairseq.training.job import Job
 from efl_fairseq.training.learner import Learner
 from efl_fairseq.training.teaching import unlabelled_pool
@@ -101,26 +102,30 @@ def _plan(
         logger.warning(HINT)
     timed = request.max_minutes is not None
     rows = budget.choose_rows(data.examples, spec, request.seed, most=request.max_rows, timed=timed)
-    clock = budget.Clock(request.learner, spec, rows, len(pool), job.device)
+    clock = Clock(request.learner, spec, rows, len(pool), job.device)
+    drawn = set(map(id, rows))
+    undrawn = [row for row in data.examples if id(row) not in drawn]
+
+    def minutes(count: int) -> float:
+        left = cap(rows[count:] + undrawn, holdout.MOST_SCORED_ROWS)
+        return clock.minutes(count, folds=holdout.needs_folds(request.learner, spec, count, left))
 
     count, fewest = len(rows), len(data.labels) or 2
-    while request.max_minutes and count > fewest and clock.minutes(count) > request.max_minutes:
+    while request.max_minutes and count > fewest and minutes(count) > request.max_minutes:
         count = max(fewest, int(count * 0.95))
     count = settle_rows(job, (rows, spec, request, start.to_dict()), count)
 
-    rows = rows[:count]
     if count < len(data.examples):
-        sizes = [len(found) for found in strata(rows, spec).values() if found]
+        sizes = [len(found) for found in strata(rows[:count], spec).values() if found]
         logger.info(
             "Training on a balanced draw of %d of the %d rows, %d to %d a class. "
             "--max-rows or --max-minutes changes that.",
             *(count, len(data.examples), min(sizes), max(sizes)),
         )
     clock.warn_shortened(count)
-    minutes = clock.minutes(count)
-    duration = f"about {minutes:.0f} min" if minutes >= 1 else "under a minute"
+    duration = f"about {minutes(count):.0f} min" if minutes(count) >= 1 else "under a minute"
     logger.info("Training on %d rows should take %s. The log is %s.", count, duration, job.log)
-    return rows
+    return rows[:count]
 
 
 def _show(spec: TaskSpec) -> None:

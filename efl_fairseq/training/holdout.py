@@ -9,7 +9,7 @@ from torch import Tensor
 
 from efl_fairseq.corpus.examples import Example, Label
 from efl_fairseq.corpus.metrics import indicators, measure
-from efl_fairseq.corpus.sampling import cap, draw_balanced, strata
+from efl_fairseq.corpus.sampling import cap, draw_balanced, labels_with_rows
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import listed
 from efl_fairseq.inference.decisions import decide, probabilities
@@ -35,10 +35,7 @@ def calibrate_and_score(
     unseen = [example for example in given if example.digest() not in manifest.trained_on]
     rows, calibration, about = cap(unseen, MOST_SCORED_ROWS, job.seed), manifest.calibration, {}
     wanted = learner.recipe == "default" and spec.kind != "regression"
-    present = {name for name, found in strata(rows, spec).items() if found} if rows else set()
-    # Small classes are used up first, and the large ones alone would skew the fit.
-    enough = len(rows) >= FEWEST_TO_CALIBRATE and len(present) > len(spec.labels) / 2
-    if wanted and not enough and spec.kind == "multilabel" and len(trained) >= FEWEST_TO_FOLD:
+    if needs_folds(learner, spec, len(trained), rows):
         calibration = _fit(*_cross_validate(job, learner, spec, trained), spec, calibration)
         about["calibrated_on"] = "two folds of the training rows"
 
@@ -46,13 +43,14 @@ def calibrate_and_score(
         logger.info("Scoring on %d rows that were not trained on.", len(rows))
         scores = _scores(job, rows)
         labels = _labels(scores, spec, calibration)
-        if wanted and enough:
+        if wanted and _enough(rows, spec):
             # A row must not choose its own threshold, so each half is judged by the other's.
             for own, other in ((0, 1), (1, 0)):
                 theirs = _fit(scores[other::2], rows[other::2], spec, calibration)
                 labels[own::2] = _labels(scores[own::2], spec, theirs)
             calibration = _fit(scores, rows, spec, calibration)
             about["calibrated_on"] = f"{len(rows)} held-out rows"
+        present = _present(rows, spec)
         if absent := [label for label in spec.labels if label not in present]:
             logger.info("The score leaves out %s: no such rows were left over.", listed(absent))
         figures = measure([row.label for row in rows], labels, spec.kind, spec.labels)
@@ -63,6 +61,21 @@ def calibrate_and_score(
         logger.info("Every row was trained on, so there is no score. Use `efl evaluate` on others.")
     manifest = replace(manifest, calibration=calibration, about=manifest.about | about)
     write_manifest(job.model, manifest)
+
+
+def needs_folds(learner: Learner, spec: TaskSpec, trained: int, left: Sequence[Example]) -> bool:
+    """Whether a threshold must come from the training rows, since too few others are `left`."""
+    wanted = learner.recipe == "default" and spec.kind == "multilabel"
+    return wanted and trained >= FEWEST_TO_FOLD and not _enough(left, spec)
+
+
+def _enough(rows: Sequence[Example], spec: TaskSpec) -> bool:
+    """Small classes are used up first, and the large ones alone would skew a calibration."""
+    return len(rows) >= FEWEST_TO_CALIBRATE and len(_present(rows, spec)) > len(spec.labels) / 2
+
+
+def _present(rows: Sequence[Example], spec: TaskSpec) -> set[str]:
+    return {spec.labels[index] for index in labels_with_rows(rows, spec)}
 
 
 def _cross_validate(

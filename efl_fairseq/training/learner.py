@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.corpus.sampling import draw_balanced, strata
+from efl_fairseq.corpus.sampling import draw_balanced, labels_with_rows
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.inference.predictor import Predictor
@@ -118,8 +118,7 @@ class Learner:
 
 def taught(spec: TaskSpec, rows: Sequence[Example]) -> TaskSpec:
     """The task, cut down to the labels that have rows."""
-    found = strata(rows, spec)
-    kept = [index for index, label in enumerate(spec.labels) if found[label]]
+    kept = labels_with_rows(rows, spec)
     if not spec.suits_embedder or not kept:
         return spec
     labels, texts = (tuple(part[i] for i in kept) for part in (spec.labels, spec.descriptions))
