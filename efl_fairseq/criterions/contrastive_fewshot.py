@@ -12,6 +12,8 @@ from torch.nn import functional
 from efl_fairseq.corpus.metrics import indicators
 from efl_fairseq.criterions.entailment_fewshot import EntailmentFewshotCriterion
 
+TEMPERATURE = 0.2
+
 
 @dataclass
 class ContrastiveFewshotCriterionConfig(FairseqDataclass):
@@ -25,6 +27,8 @@ class ContrastiveFewshotCriterion(FairseqCriterion):
     def __init__(self, task: Any) -> None:
         super().__init__(task)
         self.labels = task.formulation.spec.labels
+        # Each did better than the other on spare rows of its kind: docs/recipe.md.
+        self.measure = pair_loss if len(self.labels) <= 2 else neighbour_loss
 
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
@@ -32,7 +36,7 @@ class ContrastiveFewshotCriterion(FairseqCriterion):
         items, size = sample["items"], len(sample["items"])
         vectors = model([item.sequences[0] for item in items], vectors=True)  # [rows, width]
         marks = torch.from_numpy(indicators([item.label for item in items], self.labels))
-        loss = size * pair_loss(vectors, marks.to(vectors))
+        loss = size * self.measure(vectors, marks.to(vectors))
         tokens = sum(item.tokens for item in items)
         return loss, size, {"loss": loss.detach(), "nsentences": size, "ntokens": tokens}
 
@@ -55,3 +59,19 @@ def pair_loss(vectors: Tensor, marks: Tensor) -> Tensor:
     alike, unlike = distinct & (targets > 0), distinct & (targets == 0)
     means = [(gaps * pairs).sum() / pairs.sum().clamp(min=1) for pairs in (alike, unlike)]
     return means[0] + means[1]
+
+
+def neighbour_loss(vectors: Tensor, marks: Tensor) -> Tensor:
+    """Each text must pick, out of the batch, the others that share its labels.
+
+    This is the supervised contrastive loss of Khosla et al. (2020). Two texts count as alike by
+    the cosine of their label sets, and a text with none alike serves only as a wrong pick.
+    """
+    itself = torch.eye(len(vectors), dtype=torch.bool, device=vectors.device)
+    marks = functional.normalize(marks, dim=1)
+    alike = (marks @ marks.T).masked_fill(itself, 0)
+    # Not -inf, which a target of zero would turn into NaN.
+    cosines = (vectors @ vectors.T).masked_fill(itself, -1e4)
+    targets = functional.normalize(alike, p=1, dim=1)
+    total = functional.cross_entropy(cosines / TEMPERATURE, targets, reduction="sum")
+    return total / alike.any(1).sum().clamp(min=1)

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from efl_fairseq.corpus.metrics import indicators
 from efl_fairseq.corpus.spec import TaskSpec
@@ -11,24 +13,51 @@ from efl_fairseq.data.entailment_dataset import EntailmentDataset
 from efl_fairseq.errors import UserError
 from efl_fairseq.zoo.folder import ModelFolder, is_model
 
-RIDGE = 1.0
-# The logits of a sure yes and a sure no are this far apart.
-MARGIN = 8.0
+# scikit-learn's C: the weight of the summed loss against that of the squared weights.
+FIT = 10.0
+# So firm a penalty ranks the labels best, but leaves the logits closer than entailment's.
+SHARPNESS = 1.7
 
 
 @torch.no_grad()
 def fit_head(model: Any, dataset: EntailmentDataset) -> None:
-    """Ridge regression from the tuned vectors to the labels. It is exact, and quick at any size."""
+    """Logistic regression on the tuned vectors, with each description as one more row."""
+    formulation, spec = dataset.formulation, dataset.formulation.spec
     items = [dataset[index] for index in range(len(dataset))]
+    described = [
+        formulation.sequences(d, ()) for d in formulation.tokenizer.encode(spec.descriptions)
+    ]
+    sequences = [own[0] for own in (*(item.sequences for item in items), *described)]
+    marks = torch.from_numpy(indicators([item.label for item in items], spec.labels)).float()
+    marks = torch.cat([marks, torch.eye(spec.outputs)])
     model.eval()
-    x = model([item.sequences[0] for item in items], vectors=True).double().cpu()
-    marks = indicators([item.label for item in items], dataset.formulation.spec.labels)
-    y = MARGIN * (torch.from_numpy(marks).double() - 0.5)
-    centred = x - x.mean(0)
-    weight = torch.linalg.solve(centred.T @ centred + RIDGE * torch.eye(x.shape[1]), centred.T @ y)
+    vectors = model(sequences, vectors=True)
+    weight, bias = _regression(vectors, marks.to(vectors), compete=spec.kind == "classification")
     head = model.heads["embedding"]
-    head.out.weight.copy_(weight.T / head.gain)
-    head.out.bias.copy_(y.mean(0) - x.mean(0) @ weight)
+    head.out.weight.copy_(SHARPNESS * weight / head.gain)
+    head.out.bias.copy_(SHARPNESS * bias)
+
+
+def _regression(x: Tensor, y: Tensor, *, compete: bool) -> tuple[Tensor, Tensor]:
+    """All labels at once. scikit-learn would fit a multi-label task one label after another."""
+    weight = x.new_zeros(y.shape[1], x.shape[1], requires_grad=True)
+    bias = x.new_zeros(y.shape[1], requires_grad=True)
+    centre = x.mean(0)
+    x = x - centre
+    measure = functional.cross_entropy if compete else functional.binary_cross_entropy_with_logits
+    solver = torch.optim.LBFGS(
+        [weight, bias], max_iter=100, history_size=10, line_search_fn="strong_wolfe"
+    )
+
+    def loss() -> Tensor:
+        solver.zero_grad()
+        errors = measure(functional.linear(x, weight, bias), y, reduction="sum")
+        total = errors + weight.square().sum() / (2 * FIT)
+        total.backward()
+        return total
+
+    solver.step(loss)
+    return weight, bias - weight @ centre
 
 
 def open_embedder(path: str, spec: TaskSpec) -> ModelFolder:

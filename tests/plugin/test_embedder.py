@@ -1,14 +1,18 @@
 """The embedder and the shortlist, as fairseq-train options."""
 
+import math
+
 import pytest
 import torch
+from sklearn.linear_model import LogisticRegression
 
 from efl_fairseq.corpus.metrics import indicators
 from efl_fairseq.corpus.sampling import in_handfuls
-from efl_fairseq.criterions.contrastive_fewshot import pair_loss
+from efl_fairseq.criterions.contrastive_fewshot import neighbour_loss, pair_loss
 from efl_fairseq.errors import UserError
 from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.inference.shortlisting import hard_candidates
+from efl_fairseq.tasks._embedding import FIT, _regression
 from tests.plugin.rig import Rig
 from tests.tiny import many_labels, ticket_spec
 
@@ -23,10 +27,36 @@ def embedder(tmp_path_factory, embedders):
     return rig.train(f"{CONTRASTIVE} --max-epoch 25")
 
 
-def test_the_loss_weighs_alike_and_unlike_pairs_equally():
+def test_the_pair_loss_weighs_alike_and_unlike_pairs_equally():
     vectors = torch.tensor([[1.0, 0], [0.6, 0.8], [0, 1]])
     marks = torch.tensor([[1.0, 0], [1, 0], [0, 1]])
     assert float(pair_loss(vectors, marks)) == pytest.approx(0.4**2 + (0 + 0.8**2) / 2)
+
+
+def test_the_neighbour_loss_asks_each_text_to_pick_those_of_its_class():
+    vectors = torch.tensor([[1.0, 0], [0.6, 0.8], [0, 1]])
+    marks = torch.tensor([[1.0, 0], [1, 0], [0, 1]])
+    # The first text picks between cosines of 0.6 and 0, the second between 0.6 and 0.8.
+    expected = (math.log1p(math.exp(-0.6 / 0.2)) + math.log1p(math.exp(0.2 / 0.2))) / 2
+    assert float(neighbour_loss(vectors, marks)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("marks", [[[1.0, 0]], [[1.0, 0], [0, 1]], [[0.0, 0], [0, 0]]])
+def test_a_batch_with_no_two_texts_alike_changes_nothing(marks):
+    vectors = torch.eye(len(marks), requires_grad=True)
+    neighbour_loss(vectors, torch.tensor(marks)).backward()
+    assert not vectors.grad.any()
+
+
+@pytest.mark.parametrize("compete", [True, False])
+def test_the_head_is_scikit_learns_logistic_regression(compete):
+    x = torch.nn.functional.normalize(torch.randn(30, 8, generator=torch.manual_seed(0)), dim=1)
+    classes = torch.arange(30) % 3
+    weight, bias = _regression(x, torch.eye(3)[classes], compete=compete)
+    scores = (x @ weight.T + bias).detach()
+    theirs = LogisticRegression(C=FIT, tol=1e-8).fit(x, classes if compete else classes == 2)
+    ours = scores.softmax(1)[:, 2] if compete else scores[:, 2].sigmoid()
+    assert ours.numpy() == pytest.approx(theirs.predict_proba(x)[:, -1], abs=2e-3)
 
 
 def test_a_batch_has_rows_that_are_alike_however_many_labels_there_are():
@@ -43,7 +73,9 @@ def test_an_embedder_draws_a_class_together_and_is_a_model_by_itself(embedder):
     formulation = predictor.formulation
     sequences = [formulation.sequences(*formulation.encode(row))[0] for row in rows]
     marks = torch.from_numpy(indicators([row.label for row in rows], SPEC.labels)).float()
-    assert pair_loss(predictor.network(sequences, vectors=True), marks) < 0.1
+    vectors, alike = predictor.network(sequences, vectors=True), (marks @ marks.T).bool()
+    cosines = vectors @ vectors.T
+    assert cosines[alike].mean() > cosines[~alike].mean() + 0.5
 
 
 def test_a_shortlist_has_the_true_label_and_the_nearest_wrong_ones(embedder):
