@@ -104,6 +104,7 @@ class _EntailmentEstimator(BaseEstimator):
             max_rows=self.max_rows,
             max_minutes=self.max_minutes,
             device=self.device,
+            precision=self.precision,
             candidates=candidates,
             unlabelled=None if unlabelled is None else as_examples(unlabelled, pair=data.pair),
         )

@@ -32,8 +32,10 @@ def run(settings: Settings, places: Places, folder: Path, sources: Path) -> Resu
     if settings.method != "majority":
         start = str(settings.model)
         if source := settings.source_run():
-            start = str(_train(source, draw_source(source, places), start, sources / source.name))
-        predictor = Predictor(_train(settings, rows, start, folder))
+            job = _job(source, start, sources / source.name)
+            start = str(_train(source, draw_source(source, places), start, job))
+        job = _job(settings, start, folder)
+        predictor = job.predictor(_train(settings, rows, start, job))
 
     trained = time.perf_counter()
     scores, lines = {}, []
@@ -56,7 +58,7 @@ def run(settings: Settings, places: Places, folder: Path, sources: Path) -> Resu
             "train": round(trained - began, 1),
             "evaluation": round(time.perf_counter() - trained, 1),
         },
-        hardware=describe_hardware(),
+        hardware=describe_hardware(predictor.precision if predictor else "fp32"),
     )
 
 
@@ -84,14 +86,19 @@ def _predict(
     return predictor.decide(found), more
 
 
-def _train(settings: Settings, rows: Rows, start: str, folder: Path) -> Path:
-    """Resumes a stopped run, and does nothing to a finished one."""
+def _job(settings: Settings, start: str, folder: Path) -> Job:
     about = {"benchmark": settings.benchmark, "k": settings.k or "full", "method": settings.method}
-    job = Job(folder, folder / "train.log", settings.seed, pick_device()[0], about, echo=True)
+    device, _ = pick_device()
+    precision = Learner(start, METHODS[settings.method].recipe).precision(device)
+    return Job(folder, folder / "train.log", settings.seed, device, precision, about, echo=True)
+
+
+def _train(settings: Settings, rows: Rows, start: str, job: Job) -> Path:
+    """Resumes a stopped run, and does nothing to a finished one."""
     if settings.distill:
-        teacher = _train(replace(settings, distill=None), rows, start, folder / "taught-by")
+        teacher = _train(replace(settings, distill=None), rows, start, job.within("taught-by"))
         texts = unlabelled_pool(rows.unlabelled, settings.distill, settings.seed)
-        return distill(job, Predictor(teacher), texts)
+        return distill(job, job.predictor(teacher), texts)
 
     known = METHODS[settings.method]
     options = [*known.options, *["--uca"] * settings.uca]

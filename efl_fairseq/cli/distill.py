@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     arguments.check_input(args.unlabelled)
 
+    from efl_fairseq.inference.device import training_precision
     from efl_fairseq.training.distilling import distill
     from efl_fairseq.training.teaching import unlabelled_pool
     from efl_fairseq.training.workplace import settle_rows, workplace
@@ -50,8 +51,15 @@ def run(args: argparse.Namespace) -> None:
     texts = read_unlabelled(args.unlabelled, read_options(args), spec.pair, manifest.columns)
     texts = unlabelled_pool(texts, args.max_rows, args.seed)
     about = {"distilled_from": short_name(args.model), "data": args.unlabelled.resolve().name}
+    precision = training_precision(teacher.device, manifest.encoder.width, args.precision)
     with workplace(
-        args.output, args.seed, teacher.device, about, progress=True, overwrite=args.overwrite
+        args.output,
+        args.seed,
+        teacher.device,
+        precision,
+        about,
+        progress=True,
+        overwrite=args.overwrite,
     ) as job:
         asked = texts, manifest.to_dict(), args.student, args.epochs, args.seed
         settle_rows(job, asked, len(texts))

@@ -48,6 +48,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--epochs", type=arguments.positive, metavar="N", help="in place of the recipe's")
     add("--learning-rate", type=arguments.amount, metavar="X", help="in place of the recipe's")
     arguments.add_device_argument(parser)
+    add(
+        "--precision",
+        choices=("auto", "fp32", "fp16", "bf16"),
+        default="auto",
+        help="auto is fp16 on a GPU, and bf16 on a CPU that has instructions for it",
+    )
     add_reading_arguments(parser, labelled=True)
 
 
@@ -81,6 +87,7 @@ def run(args: argparse.Namespace) -> None:
         max_rows=args.max_rows,
         max_minutes=args.max_minutes,
         device=args.device,
+        precision=args.precision,
         candidates=candidates,
         unlabelled=unlabelled,
         about={"data": args.data.resolve().name},

@@ -12,6 +12,8 @@ DTYPES = {
     "bf16": torch.bfloat16,
     "int8": torch.float32,
 }
+# A narrower encoder's time does not go to matrix products, so bf16 would gain it nothing.
+LEAST_BF16_WIDTH = 256
 
 
 def pick_device(name: str = "auto", precision: str = "auto") -> tuple[torch.device, str]:
@@ -36,7 +38,19 @@ def pick_device(name: str = "auto", precision: str = "auto") -> tuple[torch.devi
     return torch.device(name), precision
 
 
-def describe_hardware() -> str:
+def training_precision(device: torch.device, width: int, asked: str = "auto") -> str:
+    """By default the fastest for an encoder of this width. int8 is for prediction alone."""
+    if asked not in ("auto", "int8"):
+        return pick_device(str(device), asked)[1]
+    if device.type == "cuda":
+        return "fp16"
+    # On a CPU without instructions for it, bf16 is far slower than fp32.
+    native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return "bf16" if native and width >= LEAST_BF16_WIDTH else "fp32"
+
+
+def describe_hardware(precision: str = "fp32") -> str:
     if torch.cuda.is_available():
         return str(torch.cuda.get_device_name())
-    return f"{torch.get_num_threads()} CPU threads, {torch.backends.cpu.get_cpu_capability()}"
+    cpu = f"{torch.get_num_threads()} CPU threads, {torch.backends.cpu.get_cpu_capability()}"
+    return cpu if precision == "fp32" else f"{cpu}, {precision}"

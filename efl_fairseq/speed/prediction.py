@@ -76,7 +76,11 @@ def against_peers(model: str, data: Path, rows: int, rounds: int) -> dict[str, A
         logger.info("Timing %s, with the batch sizes %s.", name, sizes)
 
         probe = partial(
-            matrix_rate, device, predictor.network.pass_budget(training=False), repeats=40
+            matrix_rate,
+            device,
+            predictor.precision,
+            predictor.network.pass_budget(training=False),
+            repeats=40,
         )
         works = {"rate": probe} | {side: partial(label, texts) for side, label in sides.items()}
         labels, taken = timing.in_turn(works, rounds)

@@ -12,10 +12,12 @@ from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.inference.building import head_outputs
+from efl_fairseq.inference.device import DTYPES
 from efl_fairseq.inference.formulation import DescriptionFormulation, formulate
 from efl_fairseq.network.encoder import EncoderConfig
 from efl_fairseq.network.packing import TokenSequence
 from efl_fairseq.training import recipes
+from efl_fairseq.training.job import Job
 from efl_fairseq.training.learner import Learner
 from efl_fairseq.zoo.manifest import Scoring
 from efl_fairseq.zoo.resolve import resolve
@@ -27,9 +29,9 @@ EFFICIENCY = {"cpu": 0.7, "cuda": 0.2}
 SECONDS_PER_PARAMETER = {"cpu": 1.5e-9, "cuda": 1e-10}
 
 
-def matrix_rate(device: torch.device, rows: int = 512, repeats: int = 5) -> float:
+def matrix_rate(device: torch.device, precision: str, rows: int = 512, repeats: int = 5) -> float:
     """The median rate, in operations a second, of a product shaped like RoBERTa-large's."""
-    dtype = torch.float16 if device.type == "cuda" else torch.float32
+    dtype = DTYPES[precision]
     x, weight = (torch.ones(n, 1024, device=device, dtype=dtype) for n in (rows, 4096))
     out = x @ weight.T
     times = []
@@ -52,11 +54,11 @@ class Clock:
         spec: TaskSpec,
         rows: Sequence[Example],
         unlabelled: int,
-        device: torch.device,
+        job: Job,
     ) -> None:
         self.learner, self.spec, self.unlabelled = learner, spec, unlabelled
-        self.device = device.type
-        self.rate = matrix_rate(device) * EFFICIENCY[device.type]
+        self.device = job.device.type
+        self.rate = matrix_rate(job.device, job.precision) * EFFICIENCY[self.device]
         start, embedder = resolve(learner.model), learner.embedder_start(spec)
         self.encoder = start.manifest.encoder
         scoring = Scoring(separate_passes=learner.entailment(1).separate_passes)

@@ -56,7 +56,7 @@ def distill(
     calibration = Calibration(threshold=own.calibration.threshold)
     manifest = replace(manifest, calibration=calibration, trained_on=own.trained_on)
     write_manifest(job.model, manifest)
-    taught = Predictor(job.model, device=str(job.device))
+    taught = job.predictor(job.model)
     labels = taught.decide(taught.probabilities(checked))
     figures = measure([row.label for row in checked], labels, spec.kind, spec.labels)
     agreement = {"rows": kept, **figures}

@@ -21,6 +21,7 @@ from efl_fairseq.training.job import Job
 from efl_fairseq.training.learner import Learner
 from efl_fairseq.training.teaching import unlabelled_pool
 from efl_fairseq.training.workplace import settle_rows, workplace
+from efl_fairseq.zoo.folder import check_output
 from efl_fairseq.zoo.resolve import resolve
 
 logger = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ class Request:
     max_rows: int | None = None
     max_minutes: float | None = None
     device: str = "auto"
+    precision: str = "auto"
     candidates: Mapping[str, Sequence[str]] = field(default_factory=dict)
     unlabelled: Sequence[Example] | None = None
     about: Mapping[str, Any] = field(default_factory=dict)
@@ -53,14 +55,18 @@ def fit(
 ) -> None:
     """Works in a folder beside `output`, where the same call picks up after a stop."""
     _check(data, spec, request)
-    learner, (device, _) = request.learner, pick_device(request.device)
+    learner, (device, _) = request.learner, pick_device(request.device, request.precision)
     about = {"recipe": learner.recipe, "rows_given": len(data.examples), **request.about}
     about |= {"text_columns": data.text_columns or None, "pair_column": data.pair_column}
     pool = []
     if request.unlabelled is not None:
         most = recipes.SELF_TRAINING_ROWS
         pool = unlabelled_pool(request.unlabelled, most, request.seed, labelled=data.examples)
-    place = workplace(output, request.seed, device, about, progress=progress, overwrite=overwrite)
+    check_output(output, overwrite=overwrite)  # The next line may download the model.
+    precision = learner.precision(device, request.precision)
+    place = workplace(
+        output, request.seed, device, precision, about, progress=progress, overwrite=overwrite
+    )
     with place as job:
         rows = _plan(data, spec, job, request, pool)
         if ranked := ranking.rank(learner.model, rows, spec, request.candidates, str(device)):
@@ -102,7 +108,7 @@ def _plan(
         logger.warning(HINT)
     timed = request.max_minutes is not None
     rows = budget.choose_rows(data.examples, spec, request.seed, most=request.max_rows, timed=timed)
-    clock = Clock(request.learner, spec, rows, len(pool), job.device)
+    clock = Clock(request.learner, spec, rows, len(pool), job)
     drawn = set(map(id, rows))
     undrawn = [row for row in data.examples if id(row) not in drawn]
 

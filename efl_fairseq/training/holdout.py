@@ -13,7 +13,6 @@ from efl_fairseq.corpus.sampling import cap, draw_balanced, labels_with_rows
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import listed
 from efl_fairseq.inference.decisions import decide, probabilities
-from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.training.calibrating import calibrate
 from efl_fairseq.training.job import Job
 from efl_fairseq.training.learner import Learner
@@ -94,7 +93,7 @@ def _cross_validate(
 
 
 def _scores(job: Job, rows: Sequence[Example]) -> Tensor:
-    return Predictor(job.model, device=str(job.device)).scores(rows).blended
+    return job.predictor(job.model).scores(rows).blended
 
 
 def _fit(

@@ -12,6 +12,7 @@ import torch
 
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.inference.predictor import Predictor
 from efl_fairseq.training.recipes import command_line
 from efl_fairseq.training.runner import run_fairseq
 from efl_fairseq.zoo.folder import is_model
@@ -31,6 +32,7 @@ class Job:
     log: Path
     seed: int
     device: torch.device
+    precision: str
     about: Mapping[str, Any]
     progress: bool = True
     echo: bool = False
@@ -41,6 +43,9 @@ class Job:
 
     def within(self, name: str) -> Self:
         return replace(self, folder=self.folder / name)
+
+    def predictor(self, source: str | Path, **options: Any) -> Predictor:
+        return Predictor(source, device=str(self.device), precision=self.precision, **options)
 
     def run(
         self,
@@ -54,7 +59,9 @@ class Job:
         from efl_fairseq.data.binarized import binarize  # Imports fairseq, which takes a while.
 
         data, gpu = self.folder / "bin", self.device.type == "cuda"
-        arguments = command_line(data, self.model, start, options, seed=self.seed, gpu=gpu)
+        arguments = command_line(
+            data, self.model, start, options, seed=self.seed, gpu=gpu, precision=self.precision
+        )
         binarize(data, spec, splits, resolve(start).tokenizer(), self.about)
         if self.echo:
             logger.info("%s", shlex.join(["fairseq-train", *arguments]))

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import torch
+
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import draw_balanced, labels_with_rows
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
-from efl_fairseq.inference.predictor import Predictor
+from efl_fairseq.inference.device import training_precision
 from efl_fairseq.training import recipes
 from efl_fairseq.training.job import Job
 from efl_fairseq.training.teaching import confident_rows
@@ -44,6 +46,12 @@ class Learner:
         if start.manifest.blend:
             return str(start.embedder().path)
         return embedder_for(multilingual=start.manifest.encoder.multilingual)
+
+    def precision(self, device: torch.device, asked: str = "auto") -> str:
+        """The paper's recipe keeps to fp32 on a CPU."""
+        if self.recipe == "paper" and device.type == "cpu" and asked in ("auto", "int8"):
+            return "fp32"
+        return training_precision(device, resolve(self.model).manifest.encoder.width, asked)
 
     def shortlist(self, spec: TaskSpec, rows: Sequence[Example]) -> int:
         many = len(taught(spec, rows).labels) > recipes.MANY_LABELS
@@ -82,7 +90,9 @@ class Learner:
         if start := self.embedder_start(spec):
             embedder = _tune_embedder(job, start, spec, rows)
             shortlist = self.shortlist(spec, rows)
-            weight = embedder_weight(job, self.model, embedder, shortlist, taught(spec, rows), rows)
+            weight = recipes.SHORTLIST_WEIGHT
+            if not shortlist:
+                weight = embedder_weight(job, self.model, taught(spec, rows), rows)
             options += recipes.blend_options(embedder, weight, shortlist)
             logger.info(
                 "Training the entailment model, whose share of a score is %.0f%%.",
@@ -100,7 +110,7 @@ class Learner:
         options: Sequence[str],
     ) -> Path:
         """The embedder learns the teacher's surest answers. Without one, entailment does."""
-        added = confident_rows(Predictor(teacher, device=str(job.device)), unlabelled, job)
+        added = confident_rows(job.predictor(teacher), unlabelled, job)
         about = {"unlabelled_rows": len(unlabelled), "model_labelled_rows": len(added)}
         if start := self.embedder_start(spec):
             known = set(taught(spec, rows).labels)

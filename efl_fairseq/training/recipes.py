@@ -14,11 +14,15 @@ USUAL_ROWS, SELF_TRAINING_ROWS, STUDENT_ROWS = 256, 2000, 10_000
 # With more labels than this, entailment is asked about the embedder's shortlist.
 MANY_LABELS = 16
 SHORTLIST = {"classification": 5, "multilabel": 10}
-TEMPERATURE = 1.75
+# Those labels are the ones that are hardest to tell apart, so entailment only tips the balance.
+SHORTLIST_WEIGHT = 0.75
+TEMPERATURE = 2.0
 STUDENT_RATE = 1e-4
 # The contrastive loss holds a whole batch in memory. Sentence encoders read 256 tokens or so.
 CONTRASTIVE_ROWS, CONTRASTIVE_TOKENS, EMBEDDED_TOKENS = 48, 4096, 256
 _SHORT = ("--max-text-tokens", str(EMBEDDED_TOKENS))
+# A low first loss scale: each overflow costs an update, and there may be only twenty.
+_PRECISIONS = {"fp32": (), "fp16": ("--fp16", "--fp16-init-scale", "4"), "bf16": ("--bf16",)}
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ def few_shot(name: str, *, rows: int, layers: int) -> Recipe:
 def contrastive(rows: int) -> Recipe:
     """A number of updates, not of epochs, so that the time stays flat as rows grow."""
     batches = math.ceil(rows / CONTRASTIVE_ROWS)
-    updates = 30 if batches == 1 else 60
+    updates = 20 if batches == 1 else 30
     return Recipe(
         5e-5,
         batch_size=math.ceil(rows / batches),
@@ -81,8 +85,9 @@ def contrastive(rows: int) -> Recipe:
 
 def blend_options(embedder: Path, weight: float, shortlist: int) -> list[str]:
     options = ["--embedder", str(embedder), "--embedder-weight", f"{weight:g}"]
-    options += ["--temperature", f"{TEMPERATURE:g}"]
-    return options + (["--shortlist", str(shortlist)] if shortlist else [])
+    if shortlist:  # The softmax over so many labels is flat enough as it is.
+        return [*options, "--shortlist", str(shortlist)]
+    return [*options, "--temperature", f"{TEMPERATURE:g}"]
 
 
 def student(rows: int, epochs: int | None) -> Recipe:
@@ -108,20 +113,26 @@ def items_per_row(spec: TaskSpec, recipe: Recipe) -> int:
 
 
 def command_line(
-    data: Path, save_dir: Path, pretrained: str, options: Sequence[str], *, seed: int, gpu: bool
+    data: Path,
+    save_dir: Path,
+    pretrained: str,
+    options: Sequence[str],
+    *,
+    seed: int,
+    gpu: bool,
+    precision: str | None = None,
 ) -> list[str]:
-    """The arguments of `fairseq-train`, for one device."""
+    """The arguments of `fairseq-train`, for one device. A GPU's usual precision is fp16."""
     for path in (str(data), str(save_dir), pretrained):
         if "${" in path:
             raise UserError(f"fairseq reads the ${{ in {path} as a variable. Use another name.")
-    # A low first loss scale: each overflow costs an update, and there may be only twenty.
     criterion = [] if "--criterion" in options else ["--criterion", "entailment_fewshot"]
-    half = ["--fp16", "--fp16-init-scale", "4", "--distributed-world-size", "1"]
     return [
         *(str(data), "--user-dir", "efl_fairseq"),
         *("--task", "entailment_fewshot", *criterion),
         *("--arch", "efl_roberta", "--pretrained", pretrained),
         *options,
-        *(half if gpu else ["--cpu"]),
+        *_PRECISIONS[precision or ("fp16" if gpu else "fp32")],
+        *(["--distributed-world-size", "1"] if gpu else ["--cpu"]),
         *("--seed", str(seed), "--disable-validation", "--save-dir", str(save_dir)),
     ]

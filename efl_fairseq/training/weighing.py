@@ -6,17 +6,13 @@ descriptions capture the classes.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
-import torch
 
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.metrics import indicators
 from efl_fairseq.corpus.sampling import draw_balanced
 from efl_fairseq.corpus.spec import TaskSpec
-from efl_fairseq.inference.predictor import Predictor
-from efl_fairseq.inference.shortlisting import hard_candidates
 from efl_fairseq.training.job import Job
 
 LEAST, MOST, UNDECIDED = 0.3, 0.9, 0.5
@@ -31,19 +27,12 @@ def share(scores: np.ndarray, true: np.ndarray) -> float:
     return round(float(np.clip((1 - hits) / (1 - chance), LEAST, MOST)), 2)
 
 
-def embedder_weight(
-    job: Job, model: str, embedder: Path, shortlist: int, spec: TaskSpec, rows: Sequence[Example]
-) -> float:
+def embedder_weight(job: Job, model: str, spec: TaskSpec, rows: Sequence[Example]) -> float:
     """`spec` has only the labels that have rows."""
-    judge = Predictor(model, task=spec, one_pass=True, device=str(job.device))
+    judge = job.predictor(model, task=spec, one_pass=True)
     fresh = [row for row in rows if row.label and row.digest() not in judge.manifest.trained_on]
     rows = draw_balanced(fresh, spec, MOST_ROWS, job.seed)
     if not rows:
         return judge.manifest.blend.weight if judge.manifest.blend else UNDECIDED
     true = indicators([row.label for row in rows], spec.labels)
-    if not shortlist:
-        return share(judge.scores(rows).blended.numpy(), true)
-    voter = Predictor(embedder, device=str(job.device))
-    asked = hard_candidates(voter, rows, spec, shortlist)
-    scores = judge.scores_among(rows, torch.tensor(asked))
-    return share(scores.numpy(), np.take_along_axis(true, np.array(asked), axis=1))
+    return share(judge.scores(rows).blended.numpy(), true)

@@ -26,6 +26,7 @@ def workplace(
     output: Path,
     seed: int,
     device: torch.device,
+    precision: str,
     about: Mapping[str, Any],
     *,
     progress: bool,
@@ -36,7 +37,7 @@ def workplace(
     output = output.resolve()
     work = output.with_name(f".{output.name}.training")
     work.mkdir(parents=True, exist_ok=True)
-    job = Job(work / "job", work / "train.log", seed, device, about, progress)
+    job = Job(work / "job", work / "train.log", seed, device, precision, about, progress)
     try:
         with FileLock(work / "lock", timeout=0):
             yield job

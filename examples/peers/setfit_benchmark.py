@@ -7,9 +7,11 @@ python examples/peers/setfit_benchmark.py sst2 trec --data data/ --seeds 3 -o re
 import argparse
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from datasets import Dataset
 from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -19,7 +21,7 @@ from efl_fairseq.benchmarks.results import Result
 from efl_fairseq.benchmarks.settings import Settings
 from efl_fairseq.corpus.metrics import calibration_error, indicators, measure
 from efl_fairseq.errors import UserError, plain_exit
-from efl_fairseq.inference.device import describe_hardware
+from efl_fairseq.inference.device import describe_hardware, pick_device, training_precision
 
 
 def run(settings: Settings, places: Places) -> Result:
@@ -33,7 +35,14 @@ def run(settings: Settings, places: Places) -> Result:
     }
     began = time.perf_counter()
     model = SetFitModel.from_pretrained(settings.model)
-    with tempfile.TemporaryDirectory() as scratch:
+    # The precision of our own runs, so that the times compare.
+    device, _ = pick_device()
+    precision = training_precision(device, model.model_body.get_sentence_embedding_dimension())
+    # Cached casts would keep the first update's weights.
+    mixed = partial(
+        torch.autocast, device.type, torch.bfloat16, precision == "bf16", cache_enabled=False
+    )
+    with tempfile.TemporaryDirectory() as scratch, mixed():
         # The settings of SetFit's paper.
         arguments = TrainingArguments(
             output_dir=scratch,
@@ -41,13 +50,15 @@ def run(settings: Settings, places: Places) -> Result:
             num_epochs=1,
             batch_size=16,
             body_learning_rate=2e-5,
+            use_amp=precision == "fp16",
             seed=settings.seed,
             save_strategy="no",
             report_to="none",
         )
         Trainer(model=model, args=arguments, train_dataset=Dataset.from_dict(shots)).train()
     trained = time.perf_counter()
-    found = np.asarray(model.predict_proba([row.text for row in scored], as_numpy=True))
+    with mixed():
+        found = np.asarray(model.predict_proba([row.text for row in scored], as_numpy=True))
     seconds = {"train": trained - began, "evaluation": time.perf_counter() - trained}
 
     truth = [row.label for row in scored]
@@ -59,7 +70,7 @@ def run(settings: Settings, places: Places) -> Result:
         languages={},
         rows={"train": len(rows.train), "evaluation": len(scored)},
         seconds={name: round(value, 1) for name, value in seconds.items()},
-        hardware=describe_hardware(),
+        hardware=describe_hardware(precision),
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import openpyxl
 import pytest
+import torch
 
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.inference.predictor import Predictor
@@ -66,6 +67,15 @@ def test_many_uneven_rows_give_a_balanced_draw_and_a_score(train, efl):
 
     assert train(rows, "--max-rows", 9, name="rows").about["training_rows"] == 9
     assert train(rows, "--max-minutes", 1e-9, name="minutes").about["training_rows"] == 3
+
+
+def test_both_parts_learn_in_bf16_and_are_stored_in_fp32(train, tmp_path):
+    assert train(tickets(), *LEARN, "--precision", "bf16").about["precision"] == "bf16"
+    folder = ModelFolder.open(tmp_path / "model")
+    assert folder.embedder().manifest.about["precision"] == "bf16"
+    assert {tensor.dtype for tensor in folder.weights().values()} == {torch.float32}
+    found = Predictor(folder.path).predict([row.text for row in tickets()])
+    assert found == [row.label for row in tickets()]
 
 
 def test_descriptions_come_from_flags_a_file_and_a_template(train, tmp_path):
