@@ -104,7 +104,7 @@ def _train(settings: Settings, rows: Rows, start: str, job: Job) -> Path:
     options = [*known.options, *["--uca"] * settings.uca]
     learner = Learner(start, known.recipe, settings.embedder or "auto", settings.epochs)
     if settings.k is None and known.recipe == "paper":
-        recipe = _full_data(learner.entailment(len(rows.train)), settings, rows)
+        recipe = _full_data(learner.entailment(rows.spec, len(rows.train)), settings, rows)
         return job.run(start, rows.spec, rows.splits(), [*recipe.options(), *options])
     texts = []
     if settings.unlabelled:

@@ -27,7 +27,7 @@ class ContrastiveFewshotCriterion(FairseqCriterion):
     def __init__(self, task: Any) -> None:
         super().__init__(task)
         self.labels = task.formulation.spec.labels
-        # Each did better than the other on spare rows of its kind: docs/recipe.md.
+        # docs/recipe.md compares the two.
         self.measure = pair_loss if len(self.labels) <= 2 else neighbour_loss
 
     def forward(

@@ -143,14 +143,13 @@ class Predictor:
         votes = self.embedder.scores(examples).blended if self.embedder else torch.empty(0, 0)
         if self.shortlist:
             candidates = self.blender.candidates(votes)
-            own = self.blender.spread(self.scores_among(examples, candidates), candidates)
+            own = self.blender.spread(self._scores_among(examples, candidates), candidates)
         else:
             logits = self.network([s for row in texts for s in formulation.sequences(*row)])
             own = formulation.scores(logits.cpu())
         return Scores(self.blender.combine(own, votes) if self.embedder else own, own, votes)
 
-    @torch.inference_mode()
-    def scores_among(self, examples: Sequence[Example], candidates: Tensor) -> Tensor:
+    def _scores_among(self, examples: Sequence[Example], candidates: Tensor) -> Tensor:
         """Each row's scores for its own few labels."""
         asker = cast(DescriptionFormulation, self.formulation)
         rows = zip(map(asker.encode, examples), candidates.tolist(), strict=True)

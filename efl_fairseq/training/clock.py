@@ -61,7 +61,7 @@ class Clock:
         self.rate = matrix_rate(job.device, job.precision) * EFFICIENCY[self.device]
         start, embedder = resolve(learner.model), learner.embedder_start(spec)
         self.encoder = start.manifest.encoder
-        scoring = Scoring(separate_passes=learner.entailment(1).separate_passes)
+        scoring = Scoring(separate_passes=learner.entailment(spec, 1).separate_passes)
         self.formulation = formulation = formulate(
             spec, scoring, start.tokenizer(), self.encoder.max_positions
         )
@@ -90,7 +90,7 @@ class Clock:
 
     def _seconds(self, rows: int, unlabelled: int) -> float:
         own = min(rows, recipes.USUAL_ROWS) if self.shortlist else rows
-        recipe = self.learner.entailment(own)
+        recipe = self.learner.entailment(self.spec, own)
         items = recipes.items_per_row(self.spec, recipe)
         tokens = self.tokens / self.spec.outputs if items > 1 else self.tokens
         last = total = self._training(self.encoder, recipe, own * items, tokens)

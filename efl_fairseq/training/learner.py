@@ -15,7 +15,6 @@ from efl_fairseq.inference.device import training_precision
 from efl_fairseq.training import recipes
 from efl_fairseq.training.job import Job
 from efl_fairseq.training.teaching import confident_rows
-from efl_fairseq.training.weighing import embedder_weight
 from efl_fairseq.zoo.folder import EMBEDDER, ModelFolder, write_manifest
 from efl_fairseq.zoo.names import DEFAULT, embedder_for
 from efl_fairseq.zoo.resolve import resolve
@@ -63,9 +62,10 @@ class Learner:
             return draw_balanced(rows, spec, recipes.USUAL_ROWS, seed)
         return list(rows)
 
-    def entailment(self, rows: int) -> recipes.Recipe:
+    def entailment(self, spec: TaskSpec, rows: int) -> recipes.Recipe:
         layers = resolve(self.model).manifest.encoder.layers
-        recipe = recipes.few_shot(self.recipe, rows=rows, layers=layers)
+        blended = self.embedder_start(spec) is not None
+        recipe = recipes.few_shot(self.recipe, rows=rows, layers=layers, blended=blended)
         return replace(
             recipe,
             epochs=self.epochs or recipe.epochs,
@@ -86,18 +86,11 @@ class Learner:
             teacher = self.train(job.within("teacher"), spec, splits, options=options)
             return self._self_train(job, teacher, spec, rows, unlabelled, options)
         own = self.entailment_rows(spec, rows, job.seed)
-        options = [*self.entailment(len(own)).options(), *options]
+        options = [*self.entailment(spec, len(own)).options(), *options]
         if start := self.embedder_start(spec):
             embedder = _tune_embedder(job, start, spec, rows)
-            shortlist = self.shortlist(spec, rows)
-            weight = recipes.SHORTLIST_WEIGHT
-            if not shortlist:
-                weight = embedder_weight(job, self.model, taught(spec, rows), rows)
-            options += recipes.blend_options(embedder, weight, shortlist)
-            logger.info(
-                "Training the entailment model, whose share of a score is %.0f%%.",
-                100 - 100 * weight,
-            )
+            options += recipes.blend_options(embedder, self.shortlist(spec, rows))
+            logger.info("Training the entailment model.")
         return job.run(self.model, spec, {**splits, "train": own}, options)
 
     def _self_train(
@@ -122,7 +115,7 @@ class Learner:
             return job.model
         rows = [*rows, *draw_balanced(added, spec, recipes.USUAL_ROWS, job.seed)]
         job = replace(job, about={**job.about, **about})
-        options = [*self.entailment(len(rows)).options(), *options]
+        options = [*self.entailment(spec, len(rows)).options(), *options]
         return job.run(self.model, spec, {"train": rows}, options)
 
 

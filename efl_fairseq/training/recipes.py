@@ -14,9 +14,10 @@ USUAL_ROWS, SELF_TRAINING_ROWS, STUDENT_ROWS = 256, 2000, 10_000
 # With more labels than this, entailment is asked about the embedder's shortlist.
 MANY_LABELS = 16
 SHORTLIST = {"classification": 5, "multilabel": 10}
-# Those labels are the ones that are hardest to tell apart, so entailment only tips the balance.
-SHORTLIST_WEIGHT = 0.75
-TEMPERATURE = 2.0
+# The embedder's share of a score. A shortlist holds the labels that are hardest to tell apart, so
+# there entailment only tips the balance.
+WEIGHT, SHORTLIST_WEIGHT = 0.6, 0.75
+TEMPERATURE = 1.5
 STUDENT_RATE = 1e-4
 # The contrastive loss holds a whole batch in memory. Sentence encoders read 256 tokens or so.
 CONTRASTIVE_ROWS, CONTRASTIVE_TOKENS, EMBEDDED_TOKENS = 48, 4096, 256
@@ -56,13 +57,14 @@ class Recipe:
         return [*options, *self.others]
 
 
-def few_shot(name: str, *, rows: int, layers: int) -> Recipe:
+def few_shot(name: str, *, rows: int, layers: int, blended: bool = False) -> Recipe:
     """The default takes fewer epochs as rows grow, so that its time grows more slowly than they."""
     if name not in RECIPES:
         raise UserError(f"There is no recipe {name!r}. Choose {' or '.join(RECIPES)}.")
     if name == "paper":
         return Recipe()
-    epochs = min(10, max(3, round(1000 / rows)))
+    # Longer training makes entailment so sure of its mistakes that it outvotes the embedder.
+    epochs = min(5 if blended else 10, max(3, round(1000 / rows)))
     return Recipe(3e-5, epochs=epochs, separate_passes=False, frozen_layers=layers // 2)
 
 
@@ -83,7 +85,8 @@ def contrastive(rows: int) -> Recipe:
     )
 
 
-def blend_options(embedder: Path, weight: float, shortlist: int) -> list[str]:
+def blend_options(embedder: Path, shortlist: int) -> list[str]:
+    weight = SHORTLIST_WEIGHT if shortlist else WEIGHT
     options = ["--embedder", str(embedder), "--embedder-weight", f"{weight:g}"]
     if shortlist:  # The softmax over so many labels is flat enough as it is.
         return [*options, "--shortlist", str(shortlist)]
