@@ -1,10 +1,11 @@
 """The default recipe beside its parts, the paper's recipe and other libraries, on the same rows."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from efl_fairseq.benchmarks import catalogue
-from efl_fairseq.benchmarks.settings import PEERS
+from efl_fairseq.benchmarks.results import Result
+from efl_fairseq.benchmarks.settings import PEERS, Settings
 from efl_fairseq.benchmarks.summary import Group, markdown, title
 
 
@@ -33,7 +34,7 @@ def tables(groups: Sequence[Group]) -> list[str]:
         "Its entailment part alone": having("entailment_accuracy"),
         "Its embedder alone": having("embedder_accuracy"),
         "Calibration error": having("calibration_error"),
-        "Seconds to train": [(group, _seconds(group)) for group in groups],
+        "Seconds to train, on the same splits and hardware": list(_times(groups)),
     }
     return [_table(heading, names, found) for heading, found in cells.items() if found]
 
@@ -46,5 +47,22 @@ def _table(heading: str, names: Sequence[str], cells: Iterable[tuple[Group, str]
     return markdown([heading, *(catalogue.get(name).title for name in names)], rows)
 
 
-def _seconds(group: Group) -> str:
-    return f"{statistics.fmean(result.seconds['train'] for result in group.results):.0f}"
+def _times(groups: Sequence[Group]) -> Iterator[tuple[Group, str]]:
+    """The plain default and its peers, on the runs that they have in common."""
+    timed = [g for g in groups if g.settings.method in PEERS or _is_plain_default(g.settings)]
+    for group in timed:
+        rivals = [g for g in timed if g.settings.benchmark == group.settings.benchmark]
+        common = set.intersection(*({_conditions(r) for r in g.results} for g in rivals))
+        seconds = [r.seconds["train"] for r in group.results if _conditions(r) in common]
+        if seconds and len(rivals) > 1:
+            yield group, f"{statistics.fmean(seconds):.0f} [{len(seconds)}]"
+
+
+def _is_plain_default(settings: Settings) -> bool:
+    return title(settings) == title(
+        Settings(settings.benchmark, "default", settings.k).with_model()
+    )
+
+
+def _conditions(result: Result) -> tuple[int, str]:
+    return result.settings.seed, result.hardware
