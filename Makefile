@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test test-installs lint lock
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test-installs: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" tests/installs.sh
 
 lint: install
 	$(BIN)/ruff check .
