@@ -95,7 +95,7 @@ class Clock:
         tokens = self.tokens / self.spec.outputs if items > 1 else self.tokens
         last = total = self._training(self.encoder, recipe, own * items, tokens)
         if self.embedder:
-            recipe = recipes.contrastive(rows)
+            recipe = recipes.contrastive(rows=rows, labels=self.spec.outputs)
             last = self._training(self.embedder, recipe, rows, self.embedded)
             total += last + self._layers(self.embedder, self.embedder.layers * rows * self.embedded)
         if unlabelled:

@@ -134,5 +134,6 @@ def _within(rows: Sequence[Example], labels: set[str]) -> list[Example]:
 
 def _tune_embedder(job: Job, start: str, spec: TaskSpec, rows: Sequence[Example]) -> Path:
     logger.info("Tuning the embedder on %d rows.", len(rows))
-    recipe = recipes.contrastive(len(rows))
-    return job.within(EMBEDDER).run(start, taught(spec, rows), {"train": rows}, recipe.options())
+    spec = taught(spec, rows)
+    recipe = recipes.contrastive(rows=len(rows), labels=len(spec.labels))
+    return job.within(EMBEDDER).run(start, spec, {"train": rows}, recipe.options())

@@ -68,12 +68,14 @@ def few_shot(name: str, *, rows: int, layers: int, blended: bool = False) -> Rec
     return Recipe(3e-5, epochs=epochs, separate_passes=False, frozen_layers=layers // 2)
 
 
-def contrastive(rows: int) -> Recipe:
+def contrastive(*, rows: int, labels: int) -> Recipe:
     """A number of updates, not of epochs, so that the time stays flat as rows grow."""
     batches = math.ceil(rows / CONTRASTIVE_ROWS)
-    updates = 20 if batches == 1 else 30
+    rate, updates = 5e-5, 20 if batches == 1 else 30
+    if labels > MANY_LABELS:  # Full tuning can end up worse than none. See docs/recipe.md.
+        rate, updates = 2e-5, 15
     return Recipe(
-        5e-5,
+        rate,
         batch_size=math.ceil(rows / batches),
         epochs=math.ceil(updates / batches),
         separate_passes=False,

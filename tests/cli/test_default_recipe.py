@@ -39,7 +39,7 @@ def test_the_work_for_a_text_and_for_training_is_flat_in_the_labels(train, tmp_p
         updates = predictor.embedder.manifest.about["updates"]
         found[count] = sum(reads), manifest.about["training_rows"], updates
         assert manifest.trained_on == {row.digest() for row in rows}
-    assert found[20] == found[150] and found[20][:2] == (50, 256)
+    assert found[20] == found[150] and found[20] == (50, 256, 15)
 
 
 @pytest.mark.parametrize("embedder", ["auto", "none"])
