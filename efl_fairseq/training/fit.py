@@ -80,7 +80,7 @@ def fit(
 
 def _check(data: Dataset, spec: TaskSpec, request: Request) -> None:
     learner = request.learner
-    recipes.few_shot(learner.recipe, rows=1, layers=1)
+    recipes.few_shot(learner.recipe, spec.kind, rows=1, layers=1)
     if spec.kind == "classification" and len(data.labels) < 2:
         raise UserError(
             f"All rows have the label {listed(data.labels)}, which leaves nothing to learn. Add "

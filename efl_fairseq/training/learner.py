@@ -65,7 +65,7 @@ class Learner:
     def entailment(self, spec: TaskSpec, rows: int) -> recipes.Recipe:
         layers = resolve(self.model).manifest.encoder.layers
         blended = self.embedder_start(spec) is not None
-        recipe = recipes.few_shot(self.recipe, rows=rows, layers=layers, blended=blended)
+        recipe = recipes.few_shot(self.recipe, spec.kind, rows=rows, layers=layers, blended=blended)
         return replace(
             recipe,
             epochs=self.epochs or recipe.epochs,

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.corpus.spec import Kind, TaskSpec
 from efl_fairseq.errors import UserError
 
 RECIPES = ("default", "paper")
@@ -17,7 +17,8 @@ SHORTLIST = {"classification": 5, "multilabel": 10}
 # The embedder's share of a score. A shortlist holds the labels that are hardest to tell apart, so
 # there entailment only tips the balance.
 WEIGHT, SHORTLIST_WEIGHT = 0.6, 0.75
-TEMPERATURE = 1.5
+# Both are surer than they are right, and entailment alone is the surer. See docs/recipe.md.
+BLEND_TEMPERATURE, ENTAILMENT_TEMPERATURE = 1.5, 3.0
 STUDENT_RATE = 1e-4
 # The contrastive loss holds a whole batch in memory. Sentence encoders read 256 tokens or so.
 CONTRASTIVE_ROWS, CONTRASTIVE_TOKENS, EMBEDDED_TOKENS = 48, 4096, 256
@@ -57,7 +58,7 @@ class Recipe:
         return [*options, *self.others]
 
 
-def few_shot(name: str, *, rows: int, layers: int, blended: bool = False) -> Recipe:
+def few_shot(name: str, kind: Kind, *, rows: int, layers: int, blended: bool = False) -> Recipe:
     """The default takes fewer epochs as rows grow, so that its time grows more slowly than they."""
     if name not in RECIPES:
         raise UserError(f"There is no recipe {name!r}. Choose {' or '.join(RECIPES)}.")
@@ -65,7 +66,10 @@ def few_shot(name: str, *, rows: int, layers: int, blended: bool = False) -> Rec
         return Recipe()
     # Longer training makes entailment so sure of its mistakes that it outvotes the embedder.
     epochs = min(5 if blended else 10, max(3, round(1000 / rows)))
-    return Recipe(3e-5, epochs=epochs, separate_passes=False, frozen_layers=layers // 2)
+    recipe = Recipe(3e-5, epochs=epochs, separate_passes=False, frozen_layers=layers // 2)
+    if blended or kind != "classification":
+        return recipe
+    return replace(recipe, others=("--temperature", f"{ENTAILMENT_TEMPERATURE:g}"))
 
 
 def contrastive(*, rows: int, labels: int) -> Recipe:
@@ -92,7 +96,7 @@ def blend_options(embedder: Path, shortlist: int) -> list[str]:
     options = ["--embedder", str(embedder), "--embedder-weight", f"{weight:g}"]
     if shortlist:  # The softmax over so many labels is flat enough as it is.
         return [*options, "--shortlist", str(shortlist)]
-    return [*options, "--temperature", f"{TEMPERATURE:g}"]
+    return [*options, "--temperature", f"{BLEND_TEMPERATURE:g}"]
 
 
 def student(rows: int, epochs: int | None) -> Recipe:

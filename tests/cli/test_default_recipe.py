@@ -55,6 +55,13 @@ def test_unlabelled_text_is_learnt_from_but_not_counted_as_seen(train, tmp_path,
     assert manifest.trained_on == {row.digest() for row in rows}
 
 
+@pytest.mark.parametrize(
+    ("options", "temperature"), [((), 1.5), (("--embedder", "none"), 3), (("--recipe", "paper"), 1)]
+)
+def test_without_left_over_rows_the_temperature_is_the_recipes(train, options, temperature):
+    assert train(tickets(2), *options).calibration.temperature == temperature
+
+
 def test_left_over_rows_set_the_temperature(train, efl, tmp_path):
     usual = train(tickets(2), name="few").calibration
     manifest = train(tickets(30), "--max-rows", 6)
