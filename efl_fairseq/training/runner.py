@@ -20,17 +20,20 @@ _LOG_FORMAT = "%(asctime)s | %(levelname)s | %(name)s | %(message)s"
 
 
 class _Progress(logging.Handler):
-    """Moves a bar along as fairseq logs its updates."""
+    """Moves a bar from 0 to 1 as fairseq logs its updates. A limit of 0 is none."""
 
-    def __init__(self, bar: tqdm) -> None:
+    def __init__(self, bar: tqdm, max_epoch: int, max_update: int) -> None:
         super().__init__()
         self.bar = bar
+        # fairseq logs the epochs done so far as "update".
+        self.limits = {"update": max_epoch, "num_updates": max_update}
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "train_inner":
             stats = json.loads(record.getMessage())
             self.bar.set_postfix(loss=stats.get("loss"), refresh=False)
-            self.bar.update(min(stats["update"], self.bar.total) - self.bar.n)
+            shares = [float(stats[name]) / most for name, most in self.limits.items() if most]
+            self.bar.update(min(max(shares, default=0), 1) - self.bar.n)
 
 
 @contextmanager
@@ -75,7 +78,7 @@ def run_fairseq(arguments: Sequence[str], log: Path, *, progress: bool = False) 
         logged = [*arguments, "--log-format", "json", "--log-interval", "1"]
         args = options.parse_args_and_arch(options.get_training_parser(), logged)
         bar = tqdm(
-            total=args.max_epoch,
+            total=1,
             bar_format="Training {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left{postfix}",
             disable=not progress,
             file=sys.stderr,
@@ -83,7 +86,7 @@ def run_fairseq(arguments: Sequence[str], log: Path, *, progress: bool = False) 
             smoothing=0.1,
         )
         if progress:
-            logging.getLogger().addHandler(_Progress(bar))
+            logging.getLogger().addHandler(_Progress(bar, args.max_epoch, args.max_update))
         try:
             # The plugin ends a command on a mistake, with a line that the caller will word.
             with bar, redirect_stderr(io.StringIO()):
