@@ -79,7 +79,7 @@ def remark(predictor: Predictor) -> str:
     lost = {
         "embedder": predictor.embedder,
         "shortlist": predictor.shortlist,
-        "calibration": manifest.calibration != Calibration(),
+        "calibration": manifest.calibration != Calibration(_temperature(predictor)),
         "one-pass scoring": isinstance(formulation, DescriptionFormulation)
         and formulation.one_pass,
     }
@@ -87,6 +87,15 @@ def remark(predictor: Predictor) -> str:
     what = "entailment encoder" if manifest.scoring.head == "entailment" else "classifier"
     said = f"A transformers folder holds only the {what}, without the model's {names}."
     return f"{said} An ONNX export keeps everything." if names else ""
+
+
+def _temperature(predictor: Predictor) -> float:
+    """The one that the head takes in: the model's, where its logits are the labels' scores."""
+    manifest = predictor.manifest
+    if predictor.embedder or isinstance(predictor.formulation, DescriptionFormulation):
+        return 1.0
+    direct = manifest.heads[manifest.scoring.head] == predictor.spec.outputs
+    return manifest.calibration.temperature if direct else 1.0
 
 
 def _config(predictor: Predictor) -> Any:
@@ -130,6 +139,8 @@ def _weights(predictor: Predictor) -> dict[str, Tensor]:
                 weights[their_name(name.replace(".key_value.", part), encoder.family)] = (
                     half.clone()
                 )
+        elif name.startswith(f"heads.{predictor.manifest.scoring.head}.out."):
+            weights[their_name(name, encoder.family)] = tensor / _temperature(predictor)
         else:
             weights[their_name(name, encoder.family)] = tensor
     if encoder.family != "mpnet":
@@ -172,7 +183,7 @@ def _logits(predictor: Predictor, folder: Path, samples: Sequence[Example]) -> T
         found.append(model(**inputs).logits)
     first = tokenizer(rows[:PAIRS_AT_ONCE], truncation=True)["input_ids"]
     ours = predictor.network([TokenSequence(tuple(ids)) for ids in first])
-    report.require_close(float((ours - found[0]).abs().max()))
+    report.require_close(float((ours / _temperature(predictor) - found[0]).abs().max()))
     return torch.cat(found)
 
 

@@ -31,6 +31,7 @@ def test_the_zero_shot_pipeline_gives_the_encoders_scores(efl, model_of, tmp_pat
 @pytest.mark.parametrize("name", ["student", "student-mpnet", "inference"])
 def test_the_classification_pipeline_gives_the_models_probabilities(efl, model_of, tmp_path, name):
     efl("export", model_of(name), "--to", "hf", "-o", tmp_path)
+    assert "calibration" not in efl.out
     classify = transformers.pipeline("text-classification", model=str(tmp_path), top_k=None)
     predictor = Predictor(model_of(name))
     pair = predictor.spec.pair
