@@ -36,7 +36,7 @@ class Claim(NamedTuple):
         ]
 
 
-_TASKS, _PLAIN = ("sst2", "rte"), {"method": "finetune"}
+_TASKS, _PLAIN = ("sst2", "mpqa"), {"method": "finetune"}
 CLAIMS = (
     Claim(
         "EFL beats the best of fine-tuning, STILTS and LM-BFF at K=8",
@@ -44,7 +44,7 @@ CLAIMS = (
         best=True,
     ),
     Claim("The gain comes from entailment training", _TASKS, [{}], [{"method": "efl-no-pt"}]),
-    Claim("UCA helps, most on pairs", ("sst2", "subj", "rte", "qnli"), [{"uca": True}], [{}]),
+    Claim("UCA helps, most on pairs", ("sst2", "mpqa", "qqp"), [{"uca": True}], [{}]),
     Claim(
         f"The gap to fine-tuning narrows from K=8 to K={LARGER_K}",
         _TASKS,
@@ -85,6 +85,13 @@ def _verdict(gaps: Mapping[str, Sequence[float]]) -> str:
     return "Holds" if all(ahead) else "Holds on some tasks" if any(ahead) else "Does not hold"
 
 
+def _shown(claim: Claim, benchmark: str, gaps: Sequence[float]) -> str:
+    spread = f" ({statistics.stdev(gaps):.1f})" if len(gaps) > 1 else ""
+    text = f"{catalogue.get(benchmark).title} {statistics.fmean(gaps):+.1f}{spread} [{len(gaps)}]"
+    fair = all(run.held_out for run in claim.runs(benchmark, claim.ahead))
+    return text if fair else f"{text}, not held out"
+
+
 def claims_table(results: Iterable[Result]) -> str:
     scores = {
         r.settings: 100 * r.metrics[catalogue.get(r.settings.benchmark).metric] for r in results
@@ -92,9 +99,6 @@ def claims_table(results: Iterable[Result]) -> str:
     rows = []
     for claim in CLAIMS:
         gaps = {name: own for name in claim.benchmarks if (own := [*_gaps(claim, name, scores)])}
-        shown = (
-            f"{catalogue.get(name).title} {statistics.fmean(own):+.1f} [{len(own)}]"
-            for name, own in gaps.items()
-        )
+        shown = (_shown(claim, name, own) for name, own in gaps.items())
         rows.append([claim.text, ", ".join(shown) or "–", _verdict(gaps)])
-    return markdown(["Claim", "Points in its favour [splits]", "Verdict"], rows)
+    return markdown(["Claim", "Points in its favour (deviation) [splits]", "Verdict"], rows)

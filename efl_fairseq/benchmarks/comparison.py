@@ -1,6 +1,7 @@
-"""Our recipes beside the paper's recipe and other libraries, on the same rows."""
+"""Methods side by side on the same rows: our recipes and their rivals, or the paper's readings."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from efl_fairseq.benchmarks import catalogue
 from efl_fairseq.benchmarks.settings import PEERS
@@ -38,9 +39,26 @@ def tables(groups: Sequence[Group]) -> list[str]:
     return [_table(heading, names, found) for heading, found in cells.items() if found]
 
 
+def readings(groups: Sequence[Group]) -> list[Group]:
+    """The runs that a reading of the paper's method is chosen by."""
+    found = (g for g in groups if g.settings.spare and g.settings.method == "efl")
+    return sorted(found, key=_title)
+
+
+def readings_table(groups: Sequence[Group]) -> str:
+    names = [
+        name for name in catalogue.names() if any(g.settings.benchmark == name for g in groups)
+    ]
+    return _table("On spare training rows", names, ((group, group.cell()) for group in groups))
+
+
+def _title(group: Group) -> str:
+    return title(replace(group.settings, spare=False))
+
+
 def _table(heading: str, names: Sequence[str], cells: Iterable[tuple[Group, str]]) -> str:
     methods: dict[str, dict[str, str]] = {}
     for group, text in cells:
-        methods.setdefault(title(group.settings), {})[group.settings.benchmark] = text
+        methods.setdefault(_title(group), {})[group.settings.benchmark] = text
     rows = [[row, *(found.get(name, "") for name in names)] for row, found in methods.items()]
     return markdown([heading, *(catalogue.get(name).title for name in names)], rows)

@@ -1,6 +1,7 @@
 """Sweeps: every combination of some settings, and the sweeps behind the paper's tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -74,13 +75,18 @@ def paper_grids() -> dict[str, list[Grid]]:
     }
 
 
+def _run(chosen: dict[str, Any]) -> Settings:
+    run = Settings(**chosen).current()
+    return run if "negatives" in chosen else replace(run, negatives=run.usual_negatives)
+
+
 def expand(grid: Grid) -> list[Settings]:
     """Every combination that means something, with the paper's checkpoint where none is named."""
     runs = []
     for values in product(*grid.values()):
         chosen = dict(zip(grid, values, strict=True))
         if chosen["benchmark"].startswith(folders.PREFIX):
-            runs.append(Settings(**chosen).current())
+            runs.append(_run(chosen))
             continue
         benchmark = catalogue.get(chosen["benchmark"])
         chosen["benchmark"] = benchmark.name
@@ -94,5 +100,5 @@ def expand(grid: Grid) -> list[Settings]:
             chosen["multilingual"] = "zero-shot"
         if (chosen.get("description"),) == benchmark.spec.descriptions[-1:]:
             chosen["description"] = None
-        runs.append(Settings(**chosen).current())
+        runs.append(_run(chosen))
     return runs

@@ -66,6 +66,9 @@ class Report:
         parts = ["# Results", INTRODUCTION]
         if self.named:
             parts += ["## The paper's claims", claims_table(self.named), CLAIMS_NOTE]
+        if readings := comparison.readings(self.groups):
+            self._shown.update(group.settings for group in readings)
+            parts += ["## Readings of the paper", comparison.readings_table(readings)]
         if self.own:
             parts += ["## The recipes on task folders", suite_table(self.own)]
         if compared := comparison.compared(self.groups):
@@ -129,7 +132,7 @@ class Report:
             self._shown.add(group.settings)
             own = group.results[0].languages
             name = f"{catalogue.get(group.settings.benchmark).title}: {title(group.settings)}"
-            if (group.settings.benchmark, group.settings.model) == ("xnli", "xlmr.large.xnli"):
+            if not group.settings.held_out:
                 name += " (**not held out**: the checkpoint was trained on these rows)"
             each = [shown(group.figure(language=code) if code in own else None) for code in codes]
             rows.append([name, *each, group.cell()])

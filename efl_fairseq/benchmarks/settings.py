@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from efl_fairseq.corpus.readings import BINARY_HEADS, NEGATIVES
+from efl_fairseq.benchmarks import catalogue
+from efl_fairseq.corpus.readings import BINARY_HEADS, NEGATIVES, draws_negatives
 from efl_fairseq.errors import UserError
 from efl_fairseq.recipes.options import VERSIONS
 
@@ -48,6 +49,7 @@ class Settings:
     that were not drawn, which is how a setting may be chosen. `unlabelled` and `distill` are
     numbers of spare training texts, for self-training and for a student. `max_train` is the number
     of training rows that all draws are made from. Version 1 of the recipe "default" is "blend".
+    `negatives` defaults to what results that name none were run with. See `usual_negatives`.
     """
 
     benchmark: str
@@ -63,7 +65,7 @@ class Settings:
     multilingual: str | None = None
     detokenize: bool = False
     swap_pair: bool = False
-    negatives: str = NEGATIVES[0]
+    negatives: str = "once"
     binary_head: str = BINARY_HEADS[0]
     spare: bool = False
     train_file: str | None = None
@@ -91,6 +93,20 @@ class Settings:
     @property
     def recipe(self) -> str:
         return (METHODS | PEERS)[self.method].recipe
+
+    @property
+    def usual_negatives(self) -> str:
+        """Today's reading where it can matter. Other runs keep the names that they had."""
+        if self.method not in ("efl", "efl-no-pt"):
+            return Settings.negatives
+        known = self.benchmark in catalogue.names()
+        matters = not known or draws_negatives(catalogue.get(self.benchmark).spec)
+        return NEGATIVES[0] if matters else Settings.negatives
+
+    @property
+    def held_out(self) -> bool:
+        """The usual multilingual checkpoint was trained on XNLI's evaluation sets."""
+        return (self.benchmark, self.model) != ("xnli", "xlmr.large.xnli")
 
     def current(self) -> "Settings":
         """For a new run: with the checkpoint named, and today's version of the recipe."""
@@ -120,7 +136,7 @@ class Settings:
     def options(self) -> list[str]:
         """What the method and these settings add to the recipe's fairseq-train line."""
         options = [*METHODS[self.method].options, *["--uca"] * self.uca]
-        if self.negatives != NEGATIVES[0]:
+        if self.negatives != self.usual_negatives:
             options += ["--negatives", self.negatives]
         if self.binary_head != BINARY_HEADS[0]:
             options += ["--binary-head", self.binary_head]
@@ -131,7 +147,8 @@ class Settings:
         if self.source is None:
             return None
         method = "efl-no-pt" if METHODS[self.method].entailment_start else "finetune"
-        return Settings(self.source, method, k=None, model=self.model, source_rows=self.source_rows)
+        run = Settings(self.source, method, k=None, model=self.model, source_rows=self.source_rows)
+        return replace(run, negatives=run.usual_negatives)
 
     @property
     def name(self) -> str:

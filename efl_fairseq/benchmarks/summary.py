@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from efl_fairseq.benchmarks import catalogue, paper
 from efl_fairseq.benchmarks.results import Result
 from efl_fairseq.benchmarks.settings import METHODS, PEERS, Settings
-from efl_fairseq.corpus.readings import BINARY_HEADS, NEGATIVES
+from efl_fairseq.corpus.readings import BINARY_HEADS
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ def papers_figure(settings: Settings, metric: str | None = None) -> paper.Figure
         uca=settings.uca,
         description=settings.description,
         multilingual=settings.multilingual,
+        negatives=settings.usual_negatives,
     )
     if replace(settings, seed=1, max_eval=None) != usual.with_model():
         return None
@@ -88,7 +89,7 @@ def title(settings: Settings) -> str:
         (settings.multilingual, settings.multilingual),
         ("detokenized", settings.detokenize),
         ("pair swapped", settings.swap_pair),
-        (f"negatives {settings.negatives}", settings.negatives != NEGATIVES[0]),
+        (f"negatives {settings.negatives}", settings.negatives != settings.usual_negatives),
         (f"binary head {settings.binary_head}", settings.binary_head != BINARY_HEADS[0]),
         ("on spare training rows", settings.spare),
         (settings.train_file, settings.train_file),

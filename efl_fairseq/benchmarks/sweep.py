@@ -17,6 +17,7 @@ from efl_fairseq.files import Format, is_vacant
 logger = logging.getLogger(__name__)
 
 RECIPE = Format("efl-recipe", FORMAT.version)
+RECORD = "settings.json"
 
 
 def _source_name(settings: Settings) -> str:
@@ -56,11 +57,17 @@ def sweep(
             folder.rmdir()
 
 
+def begun(folder: Path) -> Settings | None:
+    """The run that `run_recipe` has begun in this folder."""
+    record = folder / RECORD
+    return Settings.stored(RECIPE.read(record)) if record.exists() else None
+
+
 def run_recipe(settings: Settings, places: Places, folder: Path) -> Result:
     """One run that keeps its model and predictions."""
-    record = folder / "settings.json"
+    record = folder / RECORD
     if any((folder / name).exists() for name in ("model", "metrics.json")):
-        if not record.exists() or Settings.stored(RECIPE.read(record)) != settings:
+        if begun(folder) != settings:
             raise UserError(f"{folder} holds a run with other settings. Choose another folder.")
     elif not record.exists() and not is_vacant(folder):
         raise UserError(f"{folder} holds other files. Choose a new or empty folder.")

@@ -1,6 +1,7 @@
 """Run one benchmark once, and keep its model, predictions and metrics."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from efl_fairseq.cli.arguments import seed
@@ -19,12 +20,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from efl_fairseq.benchmarks.drawing import Places
     from efl_fairseq.benchmarks.plans import expand
-    from efl_fairseq.benchmarks.sweep import run_recipe
+    from efl_fairseq.benchmarks.sweep import begun, run_recipe
 
     runs = expand(
         {"benchmark": [args.name], "seed": [args.seed], **default_grid(args), **grid(args)}
     )
     if not runs:
         raise UserError("The source is the benchmark itself. Name another.")
-    run_recipe(runs[0], Places(args.data, args.languages), args.output)
+    settings, earlier = runs[0], begun(args.output)
+    # A run goes on with the negatives that it began with.
+    if earlier and "negatives" not in args:
+        same = earlier == replace(settings, negatives=earlier.negatives)
+        settings = earlier if same else settings
+    run_recipe(settings, Places(args.data, args.languages), args.output)
     print((args.output / "metrics.json").read_text(encoding="utf-8"), end="")

@@ -2,10 +2,10 @@
 
 from efl_fairseq.corpus.spec import TaskSpec
 
-NEGATIVES = ("once", "fresh", "all")
+NEGATIVES = ("fresh", "once", "all")
 NEGATIVES_HELP = (
     "the paper's method on more than two classes: a description's negatives are as many texts as "
-    "its own, drawn once or fresh each epoch, or all texts of the other classes"
+    "its own, drawn fresh each epoch or once, or all texts of the other classes"
 )
 BINARY_HEADS = ("log-odds", "drop-neutral", "three-way", "new")
 BINARY_HEADS_HELP = (

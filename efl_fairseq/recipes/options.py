@@ -11,6 +11,7 @@ from efl_fairseq.corpus.examples import Example
 from efl_fairseq.errors import UserError, listed
 
 # A recipe's version rises when its answers change, and is part of a benchmark result's name.
+# The paper's readings are settings of their own there.
 VERSIONS = {"default": 2, "instant": 1, "fast": 1, "blend": 1, "paper": 1}
 RECIPES = tuple(VERSIONS)
 # These fine-tune the entailment model. The others fit a head on frozen features.

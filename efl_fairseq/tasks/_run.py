@@ -11,7 +11,6 @@ from efl_fairseq import __version__
 from efl_fairseq.compat.checkpoints import WEIGHTS_BESIDE
 from efl_fairseq.compat.precision import precision_name, unrounded_weights
 from efl_fairseq.compat.updates import DIVERGED
-from efl_fairseq.corpus.readings import BINARY_HEADS, NEGATIVES
 from efl_fairseq.data.binarized import Binarized
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import Format
@@ -46,11 +45,8 @@ class Run:
             "--criterion": cfg.criterion._name,
             "--embedder": short_name(cfg.task.embedder) if cfg.task.embedder else None,
             "--shortlist": cfg.task.shortlist,
-            # None at their defaults, as in the records of runs from before they were options.
-            "--negatives": None if cfg.task.negatives == NEGATIVES[0] else cfg.task.negatives,
-            "--binary-head": None
-            if cfg.task.binary_head == BINARY_HEADS[0]
-            else cfg.task.binary_head,
+            "--negatives": cfg.task.negatives,
+            "--binary-head": cfg.task.binary_head,
         }
         self._check_folder()
 
@@ -62,7 +58,9 @@ class Run:
             return
         if not (self.folder / RECORD).is_file():
             raise UserError(f"{self.folder} holds other files. Choose another --save-dir.")
-        stored = FORMAT.read(self.folder / RECORD)
+        # A record of release 0.1 names no reading of the paper, and goes on under any.
+        readings = {name: self.identity[name] for name in ("--negatives", "--binary-head")}
+        stored = readings | FORMAT.read(self.folder / RECORD)
         if other := [name for name, value in self.identity.items() if stored.get(name) != value]:
             raise UserError(
                 f"{self.folder} holds a run with other {', '.join(other)}. "

@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -138,6 +139,24 @@ def test_spare_rows_are_training_rows_that_were_not_drawn(efl, data, nli, tmp_pa
         {r["row"] for r in lines(tmp_path / "bin" / f"{s}.jsonl")} for s in ("train", "valid")
     )
     assert not drawn & spare and len(drawn | spare) == 8
+
+
+def test_negatives_are_fresh_unless_the_run_was_begun_otherwise(efl, data, nli, tmp_path):
+    def negatives(name, folder, *more):
+        options = ("--model", nli, "--k", 1, "--epochs", 1, *more)
+        said = efl("recipe", name, data, tmp_path / folder, *options)
+        trained = json.loads((tmp_path / folder / "model" / "run.json").read_text())
+        return json.loads(said)["settings"]["negatives"], trained["--negatives"]
+
+    assert negatives("trec", "new") == ("fresh", "fresh")
+    assert negatives("trec", "old", "--negatives", "once") == ("once", "once")
+    assert negatives("trec", "old") == ("once", "once")
+
+
+def test_only_results_that_the_negatives_change_are_run_again():
+    runs = plans.expand({"benchmark": ["sst2", "trec"], "method": ["efl", "lm-bff"]})
+    renamed = [run for run in runs if run.name != replace(run, negatives="once").name]
+    assert [(run.benchmark, run.method) for run in renamed] == [("trec", "efl")]
 
 
 def test_a_sweep_is_shared_out_skips_what_is_done_and_cleans_up(

@@ -44,7 +44,7 @@ def test_the_default_recipe_stands_beside_its_rivals_on_the_same_rows(efl, tmp_p
 
 def test_a_claim_is_judged_on_the_splits_that_both_sides_have(efl, tmp_path):
     for seed in (1, 2, 3):
-        for name, untrained, augmented in (("sst2", 0.6, 0.7), ("rte", 0.5, 0.9)):
+        for name, untrained, augmented in (("sst2", 0.6, 0.7), ("mpqa", 0.5, 0.9)):
             store(tmp_path, 0.8, name, seed=seed)
             store(tmp_path, untrained, name, seed=seed, method="efl-no-pt")
             store(tmp_path, augmented, name, seed=seed, uca=True)
@@ -53,11 +53,26 @@ def test_a_claim_is_judged_on_the_splits_that_both_sides_have(efl, tmp_path):
         store(tmp_path, accuracy, method=method)
     store(tmp_path, 0.9, k=32)
     store(tmp_path, 0.8, k=32, method="finetune")
+    for method, accuracy in (("efl", 0.9), ("finetune", 0.4)):
+        store(tmp_path, accuracy, "xnli", method=method, multilingual="zero-shot")
     table = efl("report", tmp_path).split("## ")[1]
+    assert "XNLI +50.0 [1], not held out |" in table
     assert "at K=8 | SST-2 +5.0 [1] | Too few runs |" in table
-    assert "training | SST-2 +20.0 [3], RTE +30.0 [3] | Holds |" in table
-    assert "pairs | SST-2 -10.0 [3], RTE +10.0 [3] | Holds on some tasks |" in table
+    assert "training | SST-2 +20.0 (0.0) [3], MPQA +30.0 (0.0) [3] | Holds |" in table
+    assert "pairs | SST-2 -10.0 (0.0) [3], MPQA +10.0 (0.0) [3] | Holds on some" in table
     assert "K=32 | SST-2 +20.0 [1] | Too few runs |" in table
+
+
+def test_readings_are_compared_on_spare_rows_and_the_usual_one_meets_the_paper(efl, tmp_path):
+    for negatives, accuracy in (("fresh", 0.8), ("once", 0.6)):
+        store(tmp_path, accuracy, "trec", negatives=negatives)
+        store(tmp_path, accuracy - 0.1, "trec", negatives=negatives, spare=True)
+    store(tmp_path, 0.4, "subj", spare=True)
+    page = efl("report", tmp_path)
+    assert "| EFL | 40.0 [1 × 400] | 70.0 [1 × 400] |" in page
+    assert "| EFL, negatives once |  | 50.0 [1 × 400] |" in page
+    assert "| EFL | 80.0 [1 × 400]<br>*80.9 (3.1)* |" in page
+    assert "| TREC | EFL, negatives once | accuracy | 60.0 [1 × 400] | – |" in page
 
 
 def test_task_folders_get_a_table_of_their_own(efl, tmp_path):

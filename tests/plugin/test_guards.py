@@ -22,7 +22,7 @@ from tests.tiny import ticket_spec, tickets, write_checkpoint
         ("--freeze-layers 3", "has 3 layers"),
         ("--head prompt", "needs data with a prompt"),
         ("--valid-subset dev", "no rows in a split 'dev'"),
-        ("--negatives fresh", "is for --separate-passes"),
+        ("--negatives once", "is for --separate-passes"),
         ("--separate-passes --binary-head two", "Choose log-odds, drop-neutral"),
         ("--uca --uca-positives -1", "uca-positives"),
     ],

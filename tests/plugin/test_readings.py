@@ -1,5 +1,6 @@
 """The ways to read the paper's method: its negatives, and its head."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -46,8 +47,8 @@ def test_each_description_is_paired_with_its_own_texts_and_others(tmp_path, nli,
     assert epochs[0] == epochs[2] and (epochs[0] != epochs[1]) == (negatives == "fresh")
 
 
-@pytest.mark.parametrize("negatives", ["once", "fresh"])
-def test_what_is_fresh_each_epoch_reaches_the_trainer(tmp_path, nli, monkeypatch, negatives):
+@pytest.mark.parametrize("once", ["--negatives once", ""])
+def test_what_is_fresh_each_epoch_reaches_the_trainer(tmp_path, nli, monkeypatch, once):
     rig, seen = Rig(tmp_path, nli), {}
     plain, get = len(paper_dataset(rig)), UcaDataset.__getitem__
 
@@ -57,10 +58,22 @@ def test_what_is_fresh_each_epoch_reaches_the_trainer(tmp_path, nli, monkeypatch
         return item
 
     monkeypatch.setattr(UcaDataset, "__getitem__", spy)
-    rig.train(f"--uca --separate-passes --uca-positives 3 --batch-size 32 --negatives {negatives}")
+    rig.train(f"--uca --separate-passes --uca-positives 3 --batch-size 32 {once}")
     assert len(seen[1]) == len(seen[2]) == plain + 3 * (3 + UcaConfig().uca_negatives)
     same = {index for index in seen[1] if seen[1][index] == seen[2][index]}
-    assert (set(range(plain)) <= same) == (negatives == "once") and len(same) < plain + 5
+    assert (set(range(plain)) <= same) == bool(once) and len(same) < plain + 5
+
+
+def test_a_run_keeps_its_negatives_unless_its_record_names_none(tmp_path, nli):
+    rig = Rig(tmp_path, nli)
+    record = rig.train("--separate-passes --negatives once") / "run.json"
+    with pytest.raises(UserError, match="a run with other --negatives"):
+        rig.train("--separate-passes")
+    stored = json.loads(record.read_text())
+    del stored["--negatives"], stored["--binary-head"]
+    record.write_text(json.dumps(stored))
+    rig.train("--separate-passes")
+    assert json.loads(record.read_text())["--negatives"] == "fresh"
 
 
 @pytest.mark.parametrize(
