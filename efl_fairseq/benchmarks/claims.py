@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from efl_fairseq.benchmarks import catalogue
 from efl_fairseq.benchmarks.results import Result
 from efl_fairseq.benchmarks.settings import Settings
-from efl_fairseq.benchmarks.summary import markdown
+from efl_fairseq.benchmarks.summary import markdown, signed
 
 LEAST_TASKS, LEAST_SPLITS = 2, 3
 LARGER_K = 32
@@ -78,16 +78,23 @@ def _gaps(claim: Claim, benchmark: str, scores: Mapping[Settings, float]) -> Ite
             yield sum(scores[run] for run in ahead) - (max(rivals) if claim.best else sum(rivals))
 
 
+def _within_noise(gaps: Sequence[float]) -> bool:
+    return abs(statistics.fmean(gaps)) < 2 * statistics.stdev(gaps) / len(gaps) ** 0.5
+
+
 def _verdict(gaps: Mapping[str, Sequence[float]]) -> str:
-    ahead = [statistics.fmean(own) > 0 for own in gaps.values() if len(own) >= LEAST_SPLITS]
-    if len(ahead) < LEAST_TASKS:
+    judged = {catalogue.get(x).title: own for x, own in gaps.items() if len(own) >= LEAST_SPLITS}
+    if len(judged) < LEAST_TASKS:
         return "Too few runs"
-    return "Holds" if all(ahead) else "Holds on some tasks" if any(ahead) else "Does not hold"
+    ahead = [task for task, own in judged.items() if statistics.fmean(own) > 0]
+    verdict = f"Holds on {', '.join(ahead)} only" if ahead else "Does not hold"
+    verdict = "Holds" if len(ahead) == len(judged) else verdict
+    unsure = [task for task, own in judged.items() if _within_noise(own)]
+    return f"{verdict}; within noise on {', '.join(unsure)}" if unsure else verdict
 
 
 def _shown(claim: Claim, benchmark: str, gaps: Sequence[float]) -> str:
-    spread = f" ({statistics.stdev(gaps):.1f})" if len(gaps) > 1 else ""
-    text = f"{catalogue.get(benchmark).title} {statistics.fmean(gaps):+.1f}{spread} [{len(gaps)}]"
+    text = f"{catalogue.get(benchmark).title} {signed(gaps)} [{len(gaps)}]"
     fair = all(run.held_out for run in claim.runs(benchmark, claim.ahead))
     return text if fair else f"{text}, not held out"
 

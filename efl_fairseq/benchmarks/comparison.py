@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from efl_fairseq.benchmarks import catalogue
-from efl_fairseq.benchmarks.settings import PEERS
-from efl_fairseq.benchmarks.summary import Group, markdown, title
+from efl_fairseq.benchmarks.settings import PEERS, Settings
+from efl_fairseq.benchmarks.summary import Group, markdown, signed, title
+from efl_fairseq.corpus.readings import BINARY_HEADS
 
 OURS = ("default", "instant", "fast", "blend")
 
@@ -46,10 +47,20 @@ def readings(groups: Sequence[Group]) -> list[Group]:
 
 
 def readings_table(groups: Sequence[Group]) -> str:
-    names = [
-        name for name in catalogue.names() if any(g.settings.benchmark == name for g in groups)
-    ]
-    return _table("On spare training rows", names, ((group, group.cell()) for group in groups))
+    """Another reading is shown as its gain over the usual one, on the splits that both have."""
+    scores = {r.settings: 100 * r.metrics[g.metric] for g in groups for r in g.results}
+
+    def cell(group: Group) -> str:
+        pairs = [(r.settings, _usual_reading(r.settings)) for r in group.results]
+        gains = [scores[own] - scores[x] for own, x in pairs if x != own and x in scores]
+        return f"{signed(gains)} [{len(gains)} × {group.rows}]" if gains else group.cell()
+
+    names = sorted({group.settings.benchmark for group in groups}, key=catalogue.names().index)
+    return _table("On spare training rows", names, ((group, cell(group)) for group in groups))
+
+
+def _usual_reading(run: Settings) -> Settings:
+    return replace(run, negatives=run.usual_negatives, binary_head=BINARY_HEADS[0], epochs=None)
 
 
 def _title(group: Group) -> str:

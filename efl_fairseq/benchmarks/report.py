@@ -36,7 +36,10 @@ deviation) [splits × evaluation rows]*. The paper's are in *italics*, and are f
 whole evaluation sets. **Not reproduced** marks a mean more than two of the paper's standard
 deviations below its figure. Only what has been run is shown: `efl benchmark claims table3 --data
 DIR -o RESULTS`, and so for each table, runs the rest."""
-CLAIMS_NOTE = f"A verdict needs {LEAST_TASKS} tasks with {LEAST_SPLITS} splits each."
+CLAIMS_NOTE = f"""\
+A verdict needs {LEAST_TASKS} tasks with {LEAST_SPLITS} splits each.
+A mean that is less than two standard errors from zero is within noise."""
+READINGS_NOTE = "A signed figure is the gain over EFL's usual reading, on the same splits."
 # STILTS-close reports the mean of this many best sources.
 BEST_SOURCES = 4
 
@@ -68,7 +71,8 @@ class Report:
             parts += ["## The paper's claims", claims_table(self.named), CLAIMS_NOTE]
         if readings := comparison.readings(self.groups):
             self._shown.update(group.settings for group in readings)
-            parts += ["## Readings of the paper", comparison.readings_table(readings)]
+            table = comparison.readings_table(readings)
+            parts += ["## Readings of the paper", table, READINGS_NOTE]
         if self.own:
             parts += ["## The recipes on task folders", suite_table(self.own)]
         if compared := comparison.compared(self.groups):

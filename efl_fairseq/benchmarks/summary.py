@@ -41,6 +41,12 @@ def shown(figure: paper.Figure | None) -> str:
     return f"{figure[0]:.1f}" + (f" ({figure[1]:.1f})" if figure[1] is not None else "")
 
 
+def signed(gaps: Sequence[float]) -> str:
+    """The mean and deviation of some splits' differences."""
+    spread = f" ({statistics.stdev(gaps):.1f})" if len(gaps) > 1 else ""
+    return f"{statistics.fmean(gaps):+.1f}{spread}"
+
+
 def groups(results: Iterable[Result]) -> list[Group]:
     found = defaultdict(list)
     for result in results:

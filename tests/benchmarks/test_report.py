@@ -59,8 +59,16 @@ def test_a_claim_is_judged_on_the_splits_that_both_sides_have(efl, tmp_path):
     assert "XNLI +50.0 [1], not held out |" in table
     assert "at K=8 | SST-2 +5.0 [1] | Too few runs |" in table
     assert "training | SST-2 +20.0 (0.0) [3], MPQA +30.0 (0.0) [3] | Holds |" in table
-    assert "pairs | SST-2 -10.0 (0.0) [3], MPQA +10.0 (0.0) [3] | Holds on some" in table
+    assert "pairs | SST-2 -10.0 (0.0) [3], MPQA +10.0 (0.0) [3] | Holds on MPQA only |" in table
     assert "K=32 | SST-2 +20.0 [1] | Too few runs |" in table
+
+
+def test_a_verdict_says_where_the_splits_disagree(efl, tmp_path):
+    for seed, accuracy in enumerate((0.7, 0.79, 0.88), 1):
+        for name, untrained in (("sst2", accuracy), ("mpqa", 0.5)):
+            store(tmp_path, 0.8, name, seed=seed)
+            store(tmp_path, untrained, name, seed=seed, method="efl-no-pt")
+    assert "| Holds; within noise on SST-2 |" in efl("report", tmp_path)
 
 
 def test_readings_are_compared_on_spare_rows_and_the_usual_one_meets_the_paper(efl, tmp_path):
@@ -68,9 +76,12 @@ def test_readings_are_compared_on_spare_rows_and_the_usual_one_meets_the_paper(e
         store(tmp_path, accuracy, "trec", negatives=negatives)
         store(tmp_path, accuracy - 0.1, "trec", negatives=negatives, spare=True)
     store(tmp_path, 0.4, "subj", spare=True)
+    store(tmp_path, 0.6, "subj", spare=True, seed=2)
+    store(tmp_path, 0.7, "subj", spare=True, seed=2, epochs=30)
     page = efl("report", tmp_path)
-    assert "| EFL | 40.0 [1 × 400] | 70.0 [1 × 400] |" in page
-    assert "| EFL, negatives once |  | 50.0 [1 × 400] |" in page
+    assert "| EFL, 30 epochs | +10.0 [1 × 400] |  |" in page
+    assert "| EFL | 50.0 (14.1) [2 × 400] | 70.0 [1 × 400] |" in page
+    assert "| EFL, negatives once |  | -20.0 [1 × 400] |" in page
     assert "| EFL | 80.0 [1 × 400]<br>*80.9 (3.1)* |" in page
     assert "| TREC | EFL, negatives once | accuracy | 60.0 [1 × 400] | – |" in page
 
