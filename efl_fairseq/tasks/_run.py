@@ -58,8 +58,8 @@ class Run:
             return
         if not (self.folder / RECORD).is_file():
             raise UserError(f"{self.folder} holds other files. Choose another --save-dir.")
-        # A record of release 0.1 names no reading of the paper, and goes on under any.
-        readings = {name: self.identity[name] for name in ("--negatives", "--binary-head")}
+        # A record of release 0.1 names no reading. It keeps its head, and takes any negatives.
+        readings = {"--negatives": self.cfg.task.negatives, "--binary-head": "log-odds"}
         stored = readings | FORMAT.read(self.folder / RECORD)
         if other := [name for name, value in self.identity.items() if stored.get(name) != value]:
             raise UserError(

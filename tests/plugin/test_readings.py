@@ -72,6 +72,8 @@ def test_a_run_keeps_its_negatives_unless_its_record_names_none(tmp_path, nli):
     stored = json.loads(record.read_text())
     del stored["--negatives"], stored["--binary-head"]
     record.write_text(json.dumps(stored))
+    with pytest.raises(UserError, match="a run with other --binary-head"):
+        rig.train("--separate-passes --binary-head new")
     rig.train("--separate-passes")
     assert json.loads(record.read_text())["--negatives"] == "fresh"
 
