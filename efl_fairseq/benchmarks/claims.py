@@ -35,6 +35,9 @@ class Claim(NamedTuple):
             for change in side
         ]
 
+    def held_out(self, benchmark: str) -> bool:
+        return all(run.held_out for run in self.runs(benchmark, self.ahead))
+
 
 _TASKS, _PLAIN = ("sst2", "mpqa"), {"method": "finetune"}
 CLAIMS = (
@@ -82,21 +85,24 @@ def _within_noise(gaps: Sequence[float]) -> bool:
     return abs(statistics.fmean(gaps)) < 2 * statistics.stdev(gaps) / len(gaps) ** 0.5
 
 
-def _verdict(gaps: Mapping[str, Sequence[float]]) -> str:
-    judged = {catalogue.get(x).title: own for x, own in gaps.items() if len(own) >= LEAST_SPLITS}
-    if len(judged) < LEAST_TASKS:
+def _verdict(claim: Claim, gaps: Mapping[str, Sequence[float]]) -> str:
+    """A lead on rows that the checkpoint was trained on counts for nothing."""
+    run = [name for name, own in gaps.items() if len(own) >= LEAST_SPLITS]
+    if len(run) < LEAST_TASKS:
         return "Too few runs"
+    judged = {catalogue.get(name).title: gaps[name] for name in run if claim.held_out(name)}
     ahead = [task for task, own in judged.items() if statistics.fmean(own) > 0]
     verdict = f"Holds on {', '.join(ahead)} only" if ahead else "Does not hold"
-    verdict = "Holds" if len(ahead) == len(judged) else verdict
+    verdict = "Holds" if len(ahead) == len(run) else verdict
+    if seen := [catalogue.get(name).title for name in run if not claim.held_out(name)]:
+        verdict += f"; {', '.join(seen)} is no evidence"
     unsure = [task for task, own in judged.items() if _within_noise(own)]
     return f"{verdict}; within noise on {', '.join(unsure)}" if unsure else verdict
 
 
 def _shown(claim: Claim, benchmark: str, gaps: Sequence[float]) -> str:
     text = f"{catalogue.get(benchmark).title} {signed(gaps)} [{len(gaps)}]"
-    fair = all(run.held_out for run in claim.runs(benchmark, claim.ahead))
-    return text if fair else f"{text}, not held out"
+    return text if claim.held_out(benchmark) else f"{text}, not held out"
 
 
 def claims_table(results: Iterable[Result]) -> str:
@@ -107,5 +113,5 @@ def claims_table(results: Iterable[Result]) -> str:
     for claim in CLAIMS:
         gaps = {name: own for name in claim.benchmarks if (own := [*_gaps(claim, name, scores)])}
         shown = (_shown(claim, name, own) for name, own in gaps.items())
-        rows.append([claim.text, ", ".join(shown) or "–", _verdict(gaps)])
+        rows.append([claim.text, ", ".join(shown) or "–", _verdict(claim, gaps)])
     return markdown(["Claim", "Points in its favour (deviation) [splits]", "Verdict"], rows)

@@ -63,6 +63,14 @@ def test_a_claim_is_judged_on_the_splits_that_both_sides_have(efl, tmp_path):
     assert "K=32 | SST-2 +20.0 [1] | Too few runs |" in table
 
 
+def test_a_verdict_does_not_rest_on_rows_that_the_checkpoint_has_seen(efl, tmp_path):
+    for seed in (1, 2, 3):
+        for name in ("umsab", "xnli"):
+            for method, accuracy in (("efl", 0.9), ("finetune", 0.4)):
+                store(tmp_path, accuracy, name, seed=seed, method=method, multilingual="zero-shot")
+    assert "| Holds on UMSAB only; XNLI is no evidence |" in efl("report", tmp_path)
+
+
 def test_a_verdict_says_where_the_splits_disagree(efl, tmp_path):
     for seed, accuracy in enumerate((0.7, 0.79, 0.88), 1):
         for name, untrained in (("sst2", accuracy), ("mpqa", 0.5)):
