@@ -19,7 +19,15 @@ from efl_fairseq.model.frozen import ENTAILMENT, TUNED, Frozen, sureness, vector
 from efl_fairseq.model.novelty import fit_novelty
 from efl_fairseq.model.parts.features import joined, read_features, take
 from efl_fairseq.model.parts.part import Features, Part
-from efl_fairseq.model.ridge import LANDMARKS, Fitted, Ridge, anchors_of, calibrated, targets_of
+from efl_fairseq.model.ridge import (
+    LANDMARKS,
+    Fitted,
+    Ridge,
+    anchors_of,
+    calibrated,
+    many_classes,
+    targets_of,
+)
 from efl_fairseq.zoo.manifest import Calibration
 
 # The first step is short, so that progress shows at once, and later ones fill the batches.
@@ -28,6 +36,8 @@ FIRST_STEP, LONGEST_STEP = 4, 128
 # each such row counts for this much of a labelled one. More rounds drift on uneven classes.
 TRUSTED, MODEL_LABELLED_WEIGHT, ROUNDS = 0.7, 0.3, 2
 QUANTILES = 21
+# With many classes there is no entailment part, and the tuned embedder has more to add.
+MANY_CLASSES_TUNED_WEIGHT = 0.5
 
 
 def reading_bar(rows: int, *, progress: bool) -> tqdm:
@@ -64,6 +74,8 @@ def fit_frozen(
     targets = targets_of([row.label for row in taught], spec)
     unlabelled = unlabelled[: max(0, LANDMARKS - len(taught))]
     anchors, scorer = anchors_of(parts, spec), Frozen(spec, parts, effort=effort)
+    if many_classes(spec):
+        scorer = replace(scorer, tuned_weight=MANY_CLASSES_TUNED_WEIGHT)
 
     with reading_bar(len(taught) + len(unlabelled) + len(outsiders), progress=progress) as bar:
 

@@ -17,13 +17,15 @@ from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.model.calibrating import calibrate
 from efl_fairseq.model.head import Head, Prior, Scaler
 from efl_fairseq.model.parts.features import read_features
-from efl_fairseq.model.parts.part import Features, Part
+from efl_fairseq.model.parts.part import MOST_DESCRIBED, Features, Part
 from efl_fairseq.zoo.manifest import Calibration
 
 RIDGE = 0.2
 # A prior's weight is this, times its correlation with the labels. So a description that misleads
 # does no harm. The usual correlation counts as much as a few rows.
 PRIOR_WEIGHT, USUAL_CORRELATION, USUAL_ROWS = 0.8, 0.6, 2
+# A softmax over many classes gives each of them little, so there a prior counts this many times.
+MANY_CLASSES_GAIN = 2.0
 # Where a pair brings its own hypothesis, the task is the one that entailment was trained for.
 INFERENCE_PRIOR_WEIGHT = 1.0
 # The kernel is exact up to this many rows. Further rows are expressed through the first ones
@@ -51,6 +53,10 @@ def targets_of(labels: Sequence[Label | None], spec: TaskSpec) -> Tensor:
         return torch.from_numpy(indicators(labels, spec.labels)).float()
     low, high = spec.value_range
     return ((torch.tensor(labels, dtype=torch.float64) - low) / (high - low)).float()[:, None]
+
+
+def many_classes(spec: TaskSpec) -> bool:
+    return spec.kind == "classification" and spec.outputs > MOST_DESCRIBED
 
 
 def anchors_of(parts: Mapping[str, Part], spec: TaskSpec) -> dict[str, Tensor | None]:
@@ -131,6 +137,7 @@ class Ridge:
             temperature=TEMPERATURE,
         )
         self.is_inference = spec.is_inference
+        self.gain = MANY_CLASSES_GAIN if many_classes(spec) else 1.0
         self.landmarks = {view: scaler(first[view]) for view, scaler in self.head.scalers.items()}
         kernel = self._kernel(first)
         kernel.diagonal().add_(JITTER)
@@ -159,7 +166,7 @@ class Ridge:
         for view, batches in self.guesses.items():
             guesses, weight = torch.cat(batches), torch.tensor(INFERENCE_PRIOR_WEIGHT)
             if not self.is_inference:
-                weight = _trust(guesses[labelled], targets[labelled])
+                weight = self.gain * _trust(guesses[labelled], targets[labelled])
             priors[view] = replace(self.head.priors[view], weight=weight / len(self.guesses))
             left = left - priors[view].weight * guesses
         return priors, left.double()

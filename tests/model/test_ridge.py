@@ -4,6 +4,7 @@ import pytest
 import torch
 from sklearn.kernel_ridge import KernelRidge
 
+from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.model.parts.features import take
 from efl_fairseq.model.ridge import RIDGE, Ridge
 from tests.tiny import ticket_spec
@@ -51,3 +52,15 @@ def test_a_prior_that_misleads_loses_its_weight(rows):
     anchors = dict.fromkeys(("true.logits", "false.logits"))
     priors = Ridge(features, SPEC, anchors).solve(targets).head.priors
     assert priors["true.logits"].weight > 0.35 and priors["false.logits"].weight < 0.01
+
+
+def test_a_prior_counts_twice_among_many_classes():
+    def weight(classes):
+        labels = tuple(map(str, range(classes)))
+        targets = torch.eye(classes).repeat(4, 1)
+        ridge = Ridge(
+            {"a.logits": targets}, TaskSpec("classification", labels, labels), {"a.logits": None}
+        )
+        return float(ridge.solve(targets).head.priors["a.logits"].weight)
+
+    assert weight(17) == pytest.approx(2 * weight(16), rel=0.01)

@@ -110,6 +110,12 @@ def test_with_many_labels_the_embedders_work_alone(train):
     assert accuracy(model, many_labels(20, 2, seed=7)) > 0.8
 
 
+def test_with_many_classes_the_tuned_embedder_has_half_of_a_score(train):
+    model = train(many_labels(20, 3), recipe="default")
+    assert model.scorer.tuned_weight == 0.5
+    assert accuracy(model, many_labels(20, 2, seed=7)) > 0.8
+
+
 @pytest.mark.parametrize("each", [0, 1])
 def test_unlabelled_text_teaches_with_few_labels_or_none(train, tmp_path, each):
     texts = tmp_path / "texts.txt"
