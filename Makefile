@@ -6,7 +6,7 @@ BIN := .venv/bin
 install: .venv/installed
 
 # fairseq needs omegaconf 2.0, whose metadata pip 24.1 and later reject.
-.venv/installed: pyproject.toml setup.py requirements.lock efl_fairseq/compat/startup.py
+.venv/installed: pyproject.toml setup.py requirements.lock efl_fairseq/plugin/patches/startup.py
 	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else \
 	"error: Python 3.11, 3.12 or 3.13 is needed. Name one: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

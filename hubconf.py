@@ -2,7 +2,7 @@
 
 from functools import partial as _partial
 
-from efl_fairseq.model.hub import HubInterface as _HubInterface
+from efl_fairseq.classifier.hub import HubInterface as _HubInterface
 from efl_fairseq.zoo.names import NAMED as _NAMED
 
 dependencies = ["torch", "safetensors", "sentencepiece", "tokenizers", "huggingface_hub"]

@@ -10,7 +10,7 @@ HOOK = "_efl_fairseq_startup"
 
 
 class BuildWithHook(build_py):
-    """Puts `compat/startup.py`, and a .pth file that runs it, at the top of site-packages.
+    """Puts `plugin/patches/startup.py`, and a .pth file that runs it, at the top of site-packages.
 
     `fairseq-train` imports fairseq before it reads `--user-dir`, so the repairs that let fairseq
     import at all have to be in place when the interpreter starts.
@@ -22,7 +22,7 @@ class BuildWithHook(build_py):
         editable_root = self.get_finalized_command("install").install_lib
         root = Path(editable_root if self.editable_mode else self.build_lib)
         root.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile("efl_fairseq/compat/startup.py", root / f"{HOOK}.py")
+        shutil.copyfile("efl_fairseq/plugin/patches/startup.py", root / f"{HOOK}.py")
         (root / f"{HOOK}.pth").write_text(f"import {HOOK}; {HOOK}.install()\n")
 
 

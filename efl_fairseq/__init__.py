@@ -8,14 +8,14 @@ if TYPE_CHECKING:
     from typing import Any
 
     from efl_fairseq.estimator import EntailmentClassifier, EntailmentRegressor
-    from efl_fairseq.models.efl_roberta import EflRobertaModel
+    from efl_fairseq.plugin.model import EflRobertaModel
 
 __version__ = "0.1.0"
 __all__ = ["EflRobertaModel", "EntailmentClassifier", "EntailmentRegressor", "UserError"]
 
 # Imported on first use, so that `efl --help` and `efl check` never load torch.
 _LAZY = {
-    "EflRobertaModel": "efl_fairseq.models.efl_roberta",
+    "EflRobertaModel": "efl_fairseq.plugin.model",
     "EntailmentClassifier": "efl_fairseq.estimator",
     "EntailmentRegressor": "efl_fairseq.estimator",
 }

@@ -13,21 +13,21 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from efl_fairseq.classifier import loading, pickling, storing
+from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.decision import Answer
 from efl_fairseq.corpus.dataset import assemble
-from efl_fairseq.corpus.describing import HIGH
+from efl_fairseq.corpus.descriptions import HIGH
 from efl_fairseq.corpus.examples import Example, Label
 from efl_fairseq.corpus.inputs import as_examples, as_list, by_name, column_names
 from efl_fairseq.corpus.metrics import indicators
 from efl_fairseq.corpus.spec import Kind, TaskSpec
 from efl_fairseq.corpus.targets import STORED, Targets, read_values
 from efl_fairseq.errors import UserError
-from efl_fairseq.model import loading, pickling, storing
-from efl_fairseq.model.classifier import Classifier
-from efl_fairseq.model.decision import Answer
-from efl_fairseq.recipes import parameters
-from efl_fairseq.recipes.continuing import inherited_recipe, stored_model
-from efl_fairseq.recipes.fit import fit, prepare
-from efl_fairseq.recipes.options import Options
+from efl_fairseq.training import parameters
+from efl_fairseq.training.continue_model import inherited_recipe, stored_model
+from efl_fairseq.training.options import Options
+from efl_fairseq.training.train import fit, prepare
 from efl_fairseq.zoo.names import DEFAULT
 
 logger = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ import argparse
 from pathlib import Path
 
 from efl_fairseq.benchmarks import catalogue
-from efl_fairseq.benchmarks.drawing import Places, draw
 from efl_fairseq.benchmarks.settings import Settings
+from efl_fairseq.benchmarks.splits import Places, draw
 from efl_fairseq.cli.arguments import add_output, positive, seed
 from efl_fairseq.cli.run_arguments import shots
 from efl_fairseq.errors import plain_exit
@@ -42,7 +42,7 @@ def main() -> None:
     )
     rows = draw(settings, Places(args.data))
 
-    from efl_fairseq.data.binarized import binarize, check_output
+    from efl_fairseq.plugin.binarized import binarize, check_output
     from efl_fairseq.zoo.resolve import resolve
 
     check_output(args.output, overwrite=args.overwrite)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from efl_fairseq.benchmarks import catalogue
 from efl_fairseq.benchmarks.settings import PEERS, Settings
 from efl_fairseq.benchmarks.summary import Group, markdown, signed, title
-from efl_fairseq.corpus.readings import BINARY_HEADS
+from efl_fairseq.corpus.paper_variants import BINARY_HEADS
 
 OURS = ("default", "instant", "fast", "blend")
 

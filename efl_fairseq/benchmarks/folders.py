@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from efl_fairseq.corpus.describing import make_spec
+from efl_fairseq.corpus.descriptions import make_spec
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.corpus.readers import ReadOptions, read_labelled
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.readers import ReadOptions, read_labelled
 
 # Keeps a user's benchmark apart from the catalogue's of the same name.
 PREFIX = "task-"

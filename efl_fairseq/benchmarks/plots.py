@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from efl_fairseq.benchmarks import catalogue
 from efl_fairseq.benchmarks.settings import Settings
 from efl_fairseq.benchmarks.summary import Group, title
-from efl_fairseq.model.plotting import plain_text, save_figure
+from efl_fairseq.reports.plots import plain_text, save_figure
 
 TRANSFER, SHOTS, SIZE = "transfer.png", "shots.png", "model-size.png"
 

@@ -11,25 +11,25 @@ from typing import Any
 
 import torch
 
-from efl_fairseq.benchmarks.drawing import Places, Rows, draw, draw_source
 from efl_fairseq.benchmarks.results import Result
 from efl_fairseq.benchmarks.settings import METHODS, Settings
+from efl_fairseq.benchmarks.splits import Places, Rows, draw, draw_source
+from efl_fairseq.classifier import storing
+from efl_fairseq.classifier.classifier import Classifier, cleaned
+from efl_fairseq.classifier.finetuned import FineTuned
 from efl_fairseq.corpus.examples import Example, Label
 from efl_fairseq.corpus.metrics import calibration_error, indicators, measure
-from efl_fairseq.corpus.uca import Augmenter
-from efl_fairseq.corpus.uca_config import UcaConfig
 from efl_fairseq.files import write_text
-from efl_fairseq.finetune import hyperparameters
-from efl_fairseq.finetune.job import Job
-from efl_fairseq.model import storing
-from efl_fairseq.model.classifier import Classifier, cleaned
-from efl_fairseq.model.finetuned import FineTuned
 from efl_fairseq.network.device import describe_hardware, pick_device
-from efl_fairseq.recipes.distilling import distill
-from efl_fairseq.recipes.fit import fit
-from efl_fairseq.recipes.learner import Learner
-from efl_fairseq.recipes.options import FINE_TUNED, Options
-from efl_fairseq.recipes.teaching import unlabelled_pool
+from efl_fairseq.training import hyperparameters
+from efl_fairseq.training.distill import distill
+from efl_fairseq.training.job import Job
+from efl_fairseq.training.learner import Learner
+from efl_fairseq.training.options import FINE_TUNED, Options
+from efl_fairseq.training.pseudo_labels import unlabelled_pool
+from efl_fairseq.training.train import fit
+from efl_fairseq.uca.augmenter import Augmenter
+from efl_fairseq.uca.config import UcaConfig
 from efl_fairseq.zoo.folder import LOG, is_model
 from efl_fairseq.zoo.names import DEFAULT
 

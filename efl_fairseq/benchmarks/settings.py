@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from efl_fairseq.benchmarks import catalogue
-from efl_fairseq.corpus.readings import BINARY_HEADS, NEGATIVES, draws_negatives
+from efl_fairseq.corpus.paper_variants import BINARY_HEADS, NEGATIVES, draws_negatives
 from efl_fairseq.errors import UserError
-from efl_fairseq.recipes.options import VERSIONS
+from efl_fairseq.training.options import VERSIONS
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from efl_fairseq.benchmarks import catalogue, paper
 from efl_fairseq.benchmarks.results import Result
 from efl_fairseq.benchmarks.settings import METHODS, PEERS, Settings
-from efl_fairseq.corpus.readings import BINARY_HEADS
+from efl_fairseq.corpus.paper_variants import BINARY_HEADS
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from itertools import groupby
 from pathlib import Path
 
 from efl_fairseq.benchmarks import protocol
-from efl_fairseq.benchmarks.drawing import Places, draw, draw_source
 from efl_fairseq.benchmarks.results import FORMAT, Result, result_file
 from efl_fairseq.benchmarks.settings import Settings
+from efl_fairseq.benchmarks.splits import Places, draw, draw_source
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import Format, is_vacant
 

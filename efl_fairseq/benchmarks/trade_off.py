@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from efl_fairseq.benchmarks.folders import PREFIX
 from efl_fairseq.benchmarks.results import Result
 from efl_fairseq.benchmarks.settings import PEERS, Settings
-from efl_fairseq.model.plotting import plain_text, save_figure
+from efl_fairseq.reports.plots import plain_text, save_figure
 
-# What `python -m efl_fairseq.speed.recipes compare` printed, and the picture.
+# What `python -m scripts.time_recipes compare` printed, and the picture.
 SPEEDS, PICTURE = "speed.json", "trade-off.png"
 
 

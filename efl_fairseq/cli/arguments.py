@@ -5,12 +5,12 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from efl_fairseq.corpus.readers import read_descriptions
 from efl_fairseq.corpus.spec import Kind
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.readers import read_descriptions
 
 if TYPE_CHECKING:
-    from efl_fairseq.model.classifier import Classifier
+    from efl_fairseq.classifier.classifier import Classifier
 
 
 def positive(text: str) -> int:
@@ -127,7 +127,7 @@ def load_classifier(args: argparse.Namespace, *, mapped: bool = True) -> "Classi
     """A command that runs for long must not be `mapped`, as the files may be written over."""
     given = descriptions(args)
 
-    from efl_fairseq.model.loading import load
+    from efl_fairseq.classifier.loading import load
 
     return load(
         args.model,

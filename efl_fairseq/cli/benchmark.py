@@ -36,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from efl_fairseq.benchmarks import catalogue, folders, plans
-    from efl_fairseq.benchmarks.drawing import Places
     from efl_fairseq.benchmarks.results import result_file
+    from efl_fairseq.benchmarks.splits import Places
 
     sweeps, runs = plans.paper_grids(), []
     chosen = grid(args) | {"seed": list(range(1, args.seeds + 1))}

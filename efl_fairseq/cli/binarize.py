@@ -5,11 +5,11 @@ import logging
 from pathlib import Path
 
 from efl_fairseq.cli import arguments
-from efl_fairseq.cli.reading import add_reading_arguments, read_options
-from efl_fairseq.corpus.describing import make_spec
-from efl_fairseq.corpus.readers import read_labelled
+from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
+from efl_fairseq.corpus.descriptions import make_spec
 from efl_fairseq.corpus.sampling import draw_shots
 from efl_fairseq.errors import UserError, listed
+from efl_fairseq.tables.readers import read_labelled
 from efl_fairseq.zoo.names import DEFAULT
 
 logger = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     for warning in warnings:
         logger.warning(warning)
 
-    from efl_fairseq.data.binarized import binarize, check_output
+    from efl_fairseq.plugin.binarized import binarize, check_output
     from efl_fairseq.zoo.resolve import resolve
 
     check_output(args.output, overwrite=args.overwrite)

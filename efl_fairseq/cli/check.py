@@ -9,12 +9,12 @@ import json
 import sys
 from pathlib import Path
 
-from efl_fairseq.cli.reading import add_reading_arguments, read_options
+from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
 from efl_fairseq.corpus.cells import counted
 from efl_fairseq.corpus.dataset import Dataset
 from efl_fairseq.corpus.language import HINT, looks_foreign
-from efl_fairseq.corpus.readers import read_labelled
 from efl_fairseq.errors import printable, printable_lines
+from efl_fairseq.tables.readers import read_labelled
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from efl_fairseq.cli import arguments
-from efl_fairseq.cli.reading import add_reading_arguments, read_options, read_unlabelled
-from efl_fairseq.finetune.hyperparameters import STUDENT_ROWS
+from efl_fairseq.cli.file_flags import add_reading_arguments, read_options, read_unlabelled
+from efl_fairseq.training.hyperparameters import STUDENT_ROWS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,13 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     arguments.check_input(args.unlabelled)
 
-    from efl_fairseq.finetune.workdir import work_folder
-    from efl_fairseq.model import storing
+    from efl_fairseq.classifier import storing
     from efl_fairseq.network.device import training_device
-    from efl_fairseq.recipes.distilling import distill
-    from efl_fairseq.recipes.options import Options
-    from efl_fairseq.recipes.teaching import unlabelled_pool
-    from efl_fairseq.recipes.working import open_job, settle
+    from efl_fairseq.training.distill import distill
+    from efl_fairseq.training.job import open_job, settle, work_folder
+    from efl_fairseq.training.options import Options
+    from efl_fairseq.training.pseudo_labels import unlabelled_pool
     from efl_fairseq.zoo.folder import check_output
     from efl_fairseq.zoo.resolve import short_name
 

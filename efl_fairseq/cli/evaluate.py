@@ -9,10 +9,10 @@ import logging
 from pathlib import Path
 
 from efl_fairseq.cli import arguments
-from efl_fairseq.cli.reading import add_reading_arguments, read_options
-from efl_fairseq.corpus.readers import read_labelled
+from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import check_place
+from efl_fairseq.tables.readers import read_labelled
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +48,8 @@ def run(args: argparse.Namespace) -> None:
         check_place(args.plot)
         arguments.check_new_file(args.plot, overwrite=args.overwrite, source=args.data)
 
-    from efl_fairseq.model.evaluation import evaluate
-    from efl_fairseq.model.evaluation_text import as_text
+    from efl_fairseq.reports.evaluation import evaluate
+    from efl_fairseq.reports.evaluation_text import as_text
 
     classifier = arguments.load_classifier(args)
     spec, columns = classifier.spec, classifier.columns
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
         logger.warning(warning)
     classifier.scorer.report_shortened()
     if args.plot:
-        from efl_fairseq.model.plotting import plot_confusion
+        from efl_fairseq.reports.plots import plot_confusion
 
         plot_confusion(report["confusion"], args.plot)
 

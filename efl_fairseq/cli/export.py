@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from efl_fairseq.cli import arguments
-from efl_fairseq.cli.reading import add_reading_arguments, read_options, read_unlabelled
+from efl_fairseq.cli.file_flags import add_reading_arguments, read_options, read_unlabelled
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import cap
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import atomic_folder, check_replaceable
 
 if TYPE_CHECKING:
-    from efl_fairseq.model.classifier import Classifier
+    from efl_fairseq.classifier.classifier import Classifier
 
 MOST_CHECKED = 200
 
@@ -70,8 +70,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _load(args: argparse.Namespace) -> "Classifier":
-    from efl_fairseq.model.finetuned import FineTuned
-    from efl_fairseq.model.loading import load
+    from efl_fairseq.classifier.finetuned import FineTuned
+    from efl_fairseq.classifier.loading import load
 
     given, kind = arguments.descriptions(args), arguments.untrained_kind(args)
     options: Any = {"device": "cpu", "precision": "fp32", "mapped": True}

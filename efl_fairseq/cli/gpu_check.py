@@ -27,8 +27,8 @@ def run(args: argparse.Namespace) -> None:
     # transformers would fetch kernels, and cached features would shorten the timings.
     os.environ.update(USE_HUB_KERNELS="0", EFL_FEATURE_CACHE_GB="0")
 
+    from efl_fairseq.benchmarks.speed.gpu_check import VOCABULARIES, Size, check
     from efl_fairseq.network.device import describe_hardware
-    from efl_fairseq.speed.gpu_check import VOCABULARIES, Size, check
 
     report = check(
         Size(vocabulary=VOCABULARIES[args.family]), args.precision, "cuda", compile=args.compile

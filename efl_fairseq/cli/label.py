@@ -14,14 +14,14 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from efl_fairseq.cli import arguments
-from efl_fairseq.cli.reading import add_reading_arguments, read_options
+from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
 from efl_fairseq.corpus.cells import counted
-from efl_fairseq.corpus.readers import ReadOptions
 from efl_fairseq.errors import UserError, listed
 from efl_fairseq.labelling import database
 from efl_fairseq.labelling.project import Project, is_project
 from efl_fairseq.labelling.sheet import read_content, read_sheet
-from efl_fairseq.recipes.options import Options
+from efl_fairseq.tables.readers import ReadOptions
+from efl_fairseq.training.options import Options
 
 logger = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from collections import Counter
 from pathlib import Path
 
 from efl_fairseq.cli import arguments
-from efl_fairseq.cli.reading import add_reading_arguments, read_options
+from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
 from efl_fairseq.corpus.cells import counted
-from efl_fairseq.corpus.readers import open_rows
-from efl_fairseq.corpus.writers import OUTPUT_FORMATS, open_copy, output_format
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.readers import open_rows
+from efl_fairseq.tables.writers import OUTPUT_FORMATS, open_copy, output_format
 
 logger = logging.getLogger(__name__)
 
@@ -57,9 +57,9 @@ def run(args: argparse.Namespace) -> None:
 
     from tqdm import tqdm
 
-    from efl_fairseq.model.answers import LATER, Answers
-    from efl_fairseq.model.explaining import Explainer
-    from efl_fairseq.model.streaming import rank_and_size, score_stream
+    from efl_fairseq.reports.explanations import Explainer
+    from efl_fairseq.reports.output_rows import LATER, Answers
+    from efl_fairseq.reports.streaming import rank_and_size, score_stream
 
     rank, size = rank_and_size()
     if size > 1 and source is None:

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 
 from efl_fairseq.cli import arguments
-from efl_fairseq.cli.reading import add_reading_arguments, read_options
-from efl_fairseq.corpus.describing import make_spec
-from efl_fairseq.corpus.readers import read_labelled
+from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
+from efl_fairseq.corpus.descriptions import make_spec
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.readers import read_labelled
 from efl_fairseq.zoo.names import DEFAULT
 
 logger = logging.getLogger(__name__)
@@ -39,9 +39,13 @@ def run(args: argparse.Namespace) -> None:
         logger.warning(warning)
     spec = make_spec(data, {label: texts[0] for label, texts in candidates.items()})
 
-    from efl_fairseq.model import ranking
-    from efl_fairseq.model.parts.opening import open_part
+    from efl_fairseq.classifier.parts.opening import open_part
+    from efl_fairseq.training import descriptions
 
     judge = partial(open_part, args.model, "entailment", args.device)
-    found = ranking.rank(judge, data.examples, spec, candidates, fewest=1)
-    print(json.dumps(ranking.as_dict(found), indent=2) if args.json else ranking.as_text(found))
+    found = descriptions.rank(judge, data.examples, spec, candidates, fewest=1)
+    print(
+        json.dumps(descriptions.as_dict(found), indent=2)
+        if args.json
+        else descriptions.as_text(found)
+    )

@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from efl_fairseq.benchmarks.drawing import Places
     from efl_fairseq.benchmarks.plans import expand
+    from efl_fairseq.benchmarks.splits import Places
     from efl_fairseq.benchmarks.sweep import begun, run_recipe
 
     runs = expand(

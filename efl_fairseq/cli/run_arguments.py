@@ -6,7 +6,12 @@ from typing import Any
 
 from efl_fairseq.benchmarks.settings import METHODS
 from efl_fairseq.cli.arguments import positive
-from efl_fairseq.corpus.readings import BINARY_HEADS, BINARY_HEADS_HELP, NEGATIVES, NEGATIVES_HELP
+from efl_fairseq.corpus.paper_variants import (
+    BINARY_HEADS,
+    BINARY_HEADS_HELP,
+    NEGATIVES,
+    NEGATIVES_HELP,
+)
 
 
 def shots(text: str) -> int | None:

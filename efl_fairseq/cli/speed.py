@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from efl_fairseq.benchmarks.speed import prediction, training
     from efl_fairseq.network.device import describe_hardware
-    from efl_fairseq.speed import prediction, training
 
     model, rows = NAMED.get(args.model, args.model), args.rows
     parts = {

@@ -12,11 +12,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from efl_fairseq.cli import arguments
-from efl_fairseq.cli.reading import add_reading_arguments
+from efl_fairseq.cli.file_flags import add_reading_arguments
 from efl_fairseq.cli.training_data import read_training_data
-from efl_fairseq.corpus.describing import TEMPLATE
+from efl_fairseq.corpus.descriptions import TEMPLATE
 from efl_fairseq.errors import printable
-from efl_fairseq.recipes.options import RECIPES, Options
+from efl_fairseq.training.options import RECIPES, Options
 from efl_fairseq.zoo.names import DEFAULT
 
 logger = logging.getLogger(__name__)
@@ -86,10 +86,11 @@ def run(args: argparse.Namespace) -> None:
     )
     data, options = read_training_data(args, options)
 
-    from efl_fairseq.finetune.workdir import work_folder
-    from efl_fairseq.model import storing, verdict
-    from efl_fairseq.recipes.continuing import inherited_recipe
-    from efl_fairseq.recipes.fit import train
+    from efl_fairseq.classifier import storing
+    from efl_fairseq.reports import training_summary
+    from efl_fairseq.training.continue_model import inherited_recipe
+    from efl_fairseq.training.job import work_folder
+    from efl_fairseq.training.train import train
     from efl_fairseq.zoo.folder import LOG
 
     options = replace(options, recipe=args.recipe or inherited_recipe(args.model))
@@ -103,7 +104,7 @@ def run(args: argparse.Namespace) -> None:
             "--no-keep-rows leaves them out."
         )
     if args.json:
-        print(json.dumps({"model": str(args.output), **verdict.as_dict(made)}, indent=2))
+        print(json.dumps({"model": str(args.output), **training_summary.as_dict(made)}, indent=2))
         return
-    print(verdict.as_text(made))
+    print(training_summary.as_text(made))
     print(f"Saved the model. Next: efl predict {printable(args.output, 500)} FILE")

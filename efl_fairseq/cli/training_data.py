@@ -8,14 +8,14 @@ from pathlib import Path
 
 from efl_fairseq.cli import arguments
 from efl_fairseq.cli.check import summary
-from efl_fairseq.cli.reading import read_options, read_unlabelled
+from efl_fairseq.cli.file_flags import read_options, read_unlabelled
 from efl_fairseq.corpus.dataset import Dataset, assemble
-from efl_fairseq.corpus.describing import matched
+from efl_fairseq.corpus.descriptions import matched
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.corpus.readers import ReadOptions, read_labelled
 from efl_fairseq.errors import UserError
 from efl_fairseq.labelling.project import is_project, read_project
-from efl_fairseq.recipes.options import Options
+from efl_fairseq.tables.readers import ReadOptions, read_labelled
+from efl_fairseq.training.options import Options
 
 logger = logging.getLogger(__name__)
 

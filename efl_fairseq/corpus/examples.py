@@ -13,6 +13,7 @@ class Example:
 
     `row` is where it came from, counted from 1, for messages and for the record of a draw. A row
     that a model labelled has `scores`: the probabilities to learn, in the order of the labels.
+    `weight` is how many ordinary rows it counts for in training.
     """
 
     text: str
@@ -20,6 +21,7 @@ class Example:
     second: str | None = None
     row: int = 0
     scores: tuple[float, ...] | None = None
+    weight: float = 1.0
 
     def digest(self) -> str:
         """Recognises the text again, whatever its letter case and spacing, without storing it."""

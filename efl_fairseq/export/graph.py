@@ -10,18 +10,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.decision import Scores, Status, probabilities
+from efl_fairseq.classifier.finetuned import FineTuned
+from efl_fairseq.classifier.formulation import Formulation
+from efl_fairseq.classifier.frozen import ENTAILMENT, Frozen
+from efl_fairseq.classifier.parts.features import of_chunks, pair_views
+from efl_fairseq.classifier.parts.packed import PackedPart
+from efl_fairseq.classifier.parts.part import Features, Part
 from efl_fairseq.errors import UserError
 from efl_fairseq.export.branching import only_if
 from efl_fairseq.export.layout import lay_out, prompt_of
 from efl_fairseq.export.spans import Spans, chunked, texts_in
-from efl_fairseq.model.classifier import Classifier
-from efl_fairseq.model.decision import Scores, Status, probabilities
-from efl_fairseq.model.finetuned import FineTuned
-from efl_fairseq.model.formulation import Formulation
-from efl_fairseq.model.frozen import ENTAILMENT, Frozen
-from efl_fairseq.model.parts.features import of_chunks, pair_views
-from efl_fairseq.model.parts.packed import PackedPart
-from efl_fairseq.model.parts.part import Features, Part
 from efl_fairseq.network.network import Network
 
 STATUSES: tuple[Status, ...] = ("ok", "none", "empty")

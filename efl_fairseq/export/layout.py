@@ -9,8 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from efl_fairseq.classifier.formulation import DescriptionFormulation, Formulation
 from efl_fairseq.export.spans import Spans, fitted
-from efl_fairseq.model.formulation import DescriptionFormulation, Formulation
 from efl_fairseq.network.packing import Batch, Block, Grid, View, attention_bias
 from efl_fairseq.zoo.tokenizer import Ids
 

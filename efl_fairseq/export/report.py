@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.decision import Answer
+from efl_fairseq.classifier.storing import card_of
 from efl_fairseq.corpus.examples import Label
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import Format, write_text
-from efl_fairseq.model.classifier import Classifier
-from efl_fairseq.model.decision import Answer
-from efl_fairseq.model.storing import card_of
 from efl_fairseq.zoo.folder import CARD
 
 # Version 2 added the graph's outputs after the first, and more than two tokenizers.

@@ -6,8 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from efl_fairseq.model.formulation import Formulation
-from efl_fairseq.model.parts.chunks import FILL
+from efl_fairseq.classifier.formulation import Formulation
+from efl_fairseq.classifier.parts.chunks import FILL
 from efl_fairseq.zoo.tokenizer import Tokenizer
 
 

@@ -10,18 +10,18 @@ import torch
 import transformers
 from torch import Tensor
 
+from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.decision import probabilities
+from efl_fairseq.classifier.finetuned import FineTuned
+from efl_fairseq.classifier.formulation import DescriptionFormulation, log_odds
+from efl_fairseq.classifier.frozen import ENTAILMENT, Frozen
+from efl_fairseq.classifier.loading import NLI_LABELS
+from efl_fairseq.classifier.parts.packed import PackedPart
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.errors import UserError
 from efl_fairseq.export import report
 from efl_fairseq.export.tokens import with_template
 from efl_fairseq.files import write_json, write_text
-from efl_fairseq.model.classifier import Classifier
-from efl_fairseq.model.decision import probabilities
-from efl_fairseq.model.finetuned import FineTuned
-from efl_fairseq.model.formulation import DescriptionFormulation, log_odds
-from efl_fairseq.model.frozen import ENTAILMENT, Frozen
-from efl_fairseq.model.loading import NLI_LABELS
-from efl_fairseq.model.parts.packed import PackedPart
 from efl_fairseq.network.packing import TokenSequence
 from efl_fairseq.zoo.folder import WEIGHTS, write_weights
 from efl_fairseq.zoo.hf_names import their_name

@@ -10,16 +10,16 @@ import onnxruntime
 import tokenizers
 import torch
 
+from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.decision import Answer
+from efl_fairseq.classifier.frozen import Frozen
+from efl_fairseq.classifier.parts.chunks import MOST_CHARACTERS
 from efl_fairseq.corpus.examples import Example, Label
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.export import onnx_file, report
 from efl_fairseq.export.graph import STATUSES, Graph
 from efl_fairseq.export.samples import sample_rows
 from efl_fairseq.export.tokens import for_graph
-from efl_fairseq.model.classifier import Classifier
-from efl_fairseq.model.decision import Answer
-from efl_fairseq.model.frozen import Frozen
-from efl_fairseq.model.parts.chunks import MOST_CHARACTERS
 
 logger = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import tokenizers
 from tokenizers import normalizers
 from tokenizers.processors import TemplateProcessing
 
+from efl_fairseq.classifier.formulation import DescriptionFormulation, Formulation
 from efl_fairseq.export.layout import prompt_of
-from efl_fairseq.model.formulation import DescriptionFormulation, Formulation
 from efl_fairseq.zoo.tokenizer import Tokenizer
 
 # What `cell_text` replaces.

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from efl_fairseq.classifier.frozen import sureness
+from efl_fairseq.classifier.ridge import RIDGE
 from efl_fairseq.corpus.spec import Kind
-from efl_fairseq.model.frozen import sureness
-from efl_fairseq.model.ridge import RIDGE
 
 # Until this many rows are labelled, the model's doubts say little.
 VARIED_ROWS = 12

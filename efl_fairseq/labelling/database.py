@@ -9,10 +9,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from efl_fairseq.corpus.readers import ReadOptions
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import Format, atomic_file
 from efl_fairseq.labelling.sheet import Layout, Sheet
+from efl_fairseq.tables.readers import ReadOptions
 
 FORMAT = Format("efl-project", 1)
 # SQLite keeps this at byte 68 of the file, so a project is recognised without being opened.

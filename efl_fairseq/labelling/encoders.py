@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from efl_fairseq.classifier.frozen import ENTAILMENT, vectors_of
+from efl_fairseq.classifier.parts.features import read_features, take
+from efl_fairseq.classifier.parts.part import MOST_DESCRIBED, Features, Part
+from efl_fairseq.classifier.ridge import anchors_of
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
-from efl_fairseq.model.frozen import ENTAILMENT, vectors_of
-from efl_fairseq.model.parts.features import read_features, take
-from efl_fairseq.model.parts.part import MOST_DESCRIBED, Features, Part
-from efl_fairseq.model.ridge import anchors_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from efl_fairseq.errors import UserError
+from efl_fairseq.labelling.encoder_thread import explained
 from efl_fairseq.labelling.finishing import Outputs, check_finishable, finish, new_outputs
 from efl_fairseq.labelling.loop import SECONDS_TO_STOP, Loop
 from efl_fairseq.labelling.project import Conflict, Project
-from efl_fairseq.labelling.reading import explained
-from efl_fairseq.recipes.options import Options
+from efl_fairseq.training.options import Options
 
 # The time left is told by the last stretch: rows that were read before go by far faster.
 PACE_SECONDS = 20

@@ -7,17 +7,17 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from efl_fairseq.corpus.readers import open_rows
-from efl_fairseq.corpus.writers import OUTPUT_FORMATS, open_copy
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import check_place
 from efl_fairseq.labelling.project import Project
 from efl_fairseq.labelling.state import State
 from efl_fairseq.labelling.task import is_ready, labelled_rows
-from efl_fairseq.recipes.options import Options
+from efl_fairseq.tables.readers import open_rows
+from efl_fairseq.tables.writers import OUTPUT_FORMATS, open_copy
+from efl_fairseq.training.options import Options
 
 if TYPE_CHECKING:
-    from efl_fairseq.model.classifier import Classifier
+    from efl_fairseq.classifier.classifier import Classifier
 
 SOURCE = "label_source"
 # Few, so that progress shows and a stop is prompt.
@@ -55,9 +55,9 @@ def finish(
     project: Project, options: Options, outputs: Outputs, report: Callable[[int, int], None]
 ) -> list[str]:
     """Returns remarks. Once the model is saved, `report` is told the rows done and the total."""
-    from efl_fairseq.finetune.workdir import work_folder
-    from efl_fairseq.model.storing import save
-    from efl_fairseq.recipes.fit import train
+    from efl_fairseq.classifier.storing import save
+    from efl_fairseq.training.job import work_folder
+    from efl_fairseq.training.train import train
     from efl_fairseq.zoo.folder import LOG
 
     check_finishable(project)
@@ -84,8 +84,8 @@ def write_sheet(
     report: Callable[[int, int], None],
 ) -> list[str]:
     """The columns are those of `efl predict`, and one more. A person's rows have no scores."""
-    from efl_fairseq.model.answers import Answers
-    from efl_fairseq.model.decision import EMPTY, Answer
+    from efl_fairseq.classifier.decision import EMPTY, Answer
+    from efl_fairseq.reports.output_rows import Answers
 
     layout = project.layout
     shape = Answers(classifier.spec, table=not path.suffix.startswith(".json"))

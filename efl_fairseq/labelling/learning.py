@@ -7,6 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from efl_fairseq.classifier.decision import decide, probabilities
+from efl_fairseq.classifier.estimate import accuracy_range
+from efl_fairseq.classifier.frozen import vectors_of
+from efl_fairseq.classifier.novelty import Novelty, fit_novelty
+from efl_fairseq.classifier.parts.features import joined, take
+from efl_fairseq.classifier.parts.part import Features
+from efl_fairseq.classifier.ridge import Ridge, calibrated, targets_of
 from efl_fairseq.corpus.examples import Label
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.labelling import choosing
@@ -14,14 +21,7 @@ from efl_fairseq.labelling.encoders import Task
 from efl_fairseq.labelling.state import State
 from efl_fairseq.labelling.task import learns_none
 from efl_fairseq.labelling.turns import Pick, Turns
-from efl_fairseq.model.decision import decide, probabilities
-from efl_fairseq.model.estimate import accuracy_range
-from efl_fairseq.model.explaining import SIMILAR_ROWS
-from efl_fairseq.model.frozen import vectors_of
-from efl_fairseq.model.novelty import Novelty, fit_novelty
-from efl_fairseq.model.parts.features import joined, take
-from efl_fairseq.model.parts.part import Features
-from efl_fairseq.model.ridge import Ridge, calibrated, targets_of
+from efl_fairseq.reports.explanations import SIMILAR_ROWS
 from efl_fairseq.zoo.manifest import Calibration
 
 # A finished model centres its features on the labelled rows. With fewer than this, those are not

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Any
 
+from efl_fairseq.labelling.encoder_thread import Reader, explained
 from efl_fairseq.labelling.project import Project
-from efl_fairseq.labelling.reading import Reader, explained
 from efl_fairseq.labelling.state import Class, State
 from efl_fairseq.labelling.task import is_ready, task_spec
 from efl_fairseq.labelling.turns import Pick, Turns
-from efl_fairseq.recipes.options import Options
+from efl_fairseq.training.options import Options
 
 if TYPE_CHECKING:
     from efl_fairseq.labelling.encoders import Task

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from efl_fairseq.corpus.dataset import Dataset, label_key
 from efl_fairseq.corpus.examples import Example, Label
-from efl_fairseq.corpus.readers import ReadOptions, names, read_labelled
-from efl_fairseq.corpus.readers.profile import Column, profile, resolve
-from efl_fairseq.corpus.readers.sources import naming, open_table
-from efl_fairseq.corpus.readers.text_columns import TextColumns, choose_texts
 from efl_fairseq.corpus.spec import Kind
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.readers import ReadOptions, names, read_labelled
+from efl_fairseq.tables.readers.profile import Column, profile, resolve
+from efl_fairseq.tables.readers.sources import naming, open_table
+from efl_fairseq.tables.readers.text_columns import TextColumns, choose_texts
 
 # The texts are held in memory, and the file itself in one SQLite value.
 MAX_ROWS = 1_000_000

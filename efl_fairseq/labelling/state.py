@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from efl_fairseq.corpus.cells import cell_text
 from efl_fairseq.corpus.dataset import label_key
-from efl_fairseq.corpus.describing import from_name
+from efl_fairseq.corpus.descriptions import from_name
 from efl_fairseq.corpus.limits import MAX_LABELS
 from efl_fairseq.errors import UserError
 

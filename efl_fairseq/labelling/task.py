@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from efl_fairseq.corpus.dataset import Dataset, assemble
-from efl_fairseq.corpus.describing import make_spec
+from efl_fairseq.corpus.descriptions import make_spec
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.labelling.sheet import Layout

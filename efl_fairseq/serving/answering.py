@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.decision import EMPTY, Answer
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
-from efl_fairseq.model.classifier import Classifier
-from efl_fairseq.model.decision import EMPTY, Answer
 
 # A client tends to send the same candidates again. Each set kept is only its token ids.
 TASKS_KEPT = 32

@@ -9,8 +9,8 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from efl_fairseq import __version__
-from efl_fairseq.model.answers import Answers
-from efl_fairseq.model.classifier import Classifier
+from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.reports.output_rows import Answers
 from efl_fairseq.serving import schemas
 from efl_fairseq.serving.answering import Answerer, Question, ranked
 from efl_fairseq.serving.guard import Guard

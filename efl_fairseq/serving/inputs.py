@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from efl_fairseq.corpus.cells import cell_text
-from efl_fairseq.corpus.describing import TEMPLATE
+from efl_fairseq.corpus.descriptions import TEMPLATE
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.limits import MAX_TEXT_CHARACTERS
 from efl_fairseq.corpus.spec import TaskSpec

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, SkipValidation
 
-from efl_fairseq.corpus.describing import TEMPLATE
+from efl_fairseq.corpus.descriptions import TEMPLATE
 
 
 class Pair(BaseModel):

@@ -6,9 +6,9 @@ import logging
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from efl_fairseq.classifier.decision import Answer
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.errors import UserError
-from efl_fairseq.model.decision import Answer
 from efl_fairseq.serving.answering import Answerer, Question
 from efl_fairseq.serving.batching import Batcher, QueueFull
 from efl_fairseq.serving.limits import Limits

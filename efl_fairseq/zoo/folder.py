@@ -17,8 +17,15 @@ from torch import Tensor
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import atomic_file, atomic_folder, check_replaceable, write_text
 from efl_fairseq.zoo.card import model_card
+from efl_fairseq.zoo.checksums import (
+    MANIFEST,
+    Record,
+    checksum,
+    damaged,
+    file_checksum,
+    write_record,
+)
 from efl_fairseq.zoo.manifest import Manifest
-from efl_fairseq.zoo.sealing import MANIFEST, Record, checksum, damaged, file_checksum, write_record
 from efl_fairseq.zoo.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
 
 WEIGHTS, CARD, HEADS, ROWS = "model.safetensors", "README.md", "heads.safetensors", "rows.jsonl"

@@ -11,10 +11,10 @@ from filelock import FileLock
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import atomic_folder
 from efl_fairseq.zoo import from_fairseq, from_hf
+from efl_fairseq.zoo.checksums import FORMAT
 from efl_fairseq.zoo.folder import ModelFolder, is_model, write_model
 from efl_fairseq.zoo.names import NAMED
 from efl_fairseq.zoo.renaming import Unpackable
-from efl_fairseq.zoo.sealing import FORMAT
 from efl_fairseq.zoo.sentence_encoders import MODULES
 
 logger = logging.getLogger(__name__)

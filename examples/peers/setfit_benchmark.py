@@ -17,9 +17,9 @@ from datasets import Dataset
 from setfit import SetFitModel, Trainer, TrainingArguments
 
 from efl_fairseq.benchmarks import catalogue, folders
-from efl_fairseq.benchmarks.drawing import Places, draw
 from efl_fairseq.benchmarks.results import Result
 from efl_fairseq.benchmarks.settings import Settings
+from efl_fairseq.benchmarks.splits import Places, draw
 from efl_fairseq.corpus.metrics import calibration_error, indicators, measure
 from efl_fairseq.errors import UserError, plain_exit
 from efl_fairseq.network.device import describe_hardware, pick_device, training_precision

@@ -1,5 +1,5 @@
-from efl_fairseq.benchmarks.drawing import Places, draw
 from efl_fairseq.benchmarks.settings import Settings
+from efl_fairseq.benchmarks.splits import Places, draw
 
 SENTENCES = [f"it 's a film of {n} acts , is n't it ?\t{n % 2}" for n in range(20)]
 PHRASES = [f"phrase {n}\t{n % 2}" for n in range(60)]

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from efl_fairseq.benchmarks import catalogue, plans, protocol
-from efl_fairseq.benchmarks.drawing import Places, draw
 from efl_fairseq.benchmarks.results import Result, read_all
 from efl_fairseq.benchmarks.settings import METHODS
-from efl_fairseq.data.binarized import Binarized
-from efl_fairseq.recipes import distilling
+from efl_fairseq.benchmarks.splits import Places, draw
+from efl_fairseq.plugin.binarized import Binarized
+from efl_fairseq.training import distill
 from efl_fairseq.zoo.folder import ModelFolder
 from tests.benchmarks.published import write_benchmark
 
@@ -103,7 +103,7 @@ def test_each_method_runs_with_uca(efl, data, nli, plain, tmp_path, method, name
 def test_spare_texts_serve_self_training_and_students(
     efl, data, nli, tmp_path, monkeypatch, option
 ):
-    monkeypatch.setattr(distilling, "FEWEST_TEXTS", 10)
+    monkeypatch.setattr(distill, "FEWEST_TEXTS", 10)
     options = ("--method", "default", "--model", nli, f"--{option}", 12)
     efl("recipe", "agnews", data, tmp_path, *options, *QUICK, "--k", 1)
     result = Result.read(tmp_path / "metrics.json")

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
+from efl_fairseq.classifier.loading import load
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.model.loading import load
 from efl_fairseq.zoo.folder import ModelFolder
 from tests.tiny import many_labels, tagged, tickets, write_csv
 
@@ -101,7 +101,7 @@ def test_candidates_are_ranked_and_the_best_is_trained_with(train, efl, trained,
 
 
 def test_a_student_learns_its_teachers_answers(efl, trained, tmp_path, monkeypatch):
-    from efl_fairseq.finetune import hyperparameters
+    from efl_fairseq.training import hyperparameters
 
     # Random weights need a higher rate than a real sentence encoder.
     monkeypatch.setattr(hyperparameters, "STUDENT_RATE", 3e-3)

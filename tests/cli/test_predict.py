@@ -5,10 +5,10 @@ import json
 import openpyxl
 import pytest
 
-from efl_fairseq.corpus.readers import Record
-from efl_fairseq.model.classifier import Classifier
-from efl_fairseq.model.loading import load
-from efl_fairseq.model.streaming import score_stream
+from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.loading import load
+from efl_fairseq.reports.streaming import score_stream
+from efl_fairseq.tables.readers import Record
 from tests.plugin.test_commands import TORCHRUN
 from tests.tiny import tickets, write_csv
 

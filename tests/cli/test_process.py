@@ -10,9 +10,9 @@ import sys
 
 import pytest
 
-from efl_fairseq.corpus.writers import OUTPUT_FORMATS, open_writer
 from efl_fairseq.errors import UserError, listed, printable
 from efl_fairseq.files import atomic_file, atomic_folder, move_folder
+from efl_fairseq.tables.writers import OUTPUT_FORMATS, open_writer
 
 
 @pytest.fixture

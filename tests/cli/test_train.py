@@ -8,8 +8,8 @@ import openpyxl
 import pytest
 import torch
 
+from efl_fairseq.classifier.loading import load
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.model.loading import load
 from efl_fairseq.zoo import folder as folder_module
 from efl_fairseq.zoo.folder import ModelFolder
 from tests.tiny import LEARN, tickets, write_csv
@@ -168,7 +168,7 @@ def test_an_interrupted_run_picks_up_and_ends_the_same(
 ):
     from fairseq.trainer import Trainer
 
-    from efl_fairseq.tasks._run import Run
+    from efl_fairseq.plugin.save_folder import Run
 
     step = Trainer.train_step
 

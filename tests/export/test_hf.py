@@ -4,8 +4,8 @@ import re
 import pytest
 import transformers
 
+from efl_fairseq.classifier.loading import load
 from efl_fairseq.export.tokens import with_template
-from efl_fairseq.model.loading import load
 from efl_fairseq.zoo.resolve import resolve
 from tests.tiny import tickets
 

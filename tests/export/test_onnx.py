@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.loading import load
 from efl_fairseq.export import to_onnx
-from efl_fairseq.model.classifier import Classifier
-from efl_fairseq.model.loading import load
 from tests.export.conftest import FROZEN, MODELS
 from tests.tiny import tickets
 

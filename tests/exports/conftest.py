@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from efl_fairseq.corpus.readers import ReadOptions, read_labelled
+from efl_fairseq.tables.readers import ReadOptions, read_labelled
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from efl_fairseq.corpus.readers import NoLabels
+from efl_fairseq.tables.readers import NoLabels
 from tests.exports.tickets import CLASSES, TEXTS, A, B, C, D, found, warns
 
 ENDINGS = ["csv", "xlsx", "jsonl"]

@@ -6,10 +6,10 @@ import pyarrow as pa
 import pytest
 from pyarrow import ipc, parquet
 
-from efl_fairseq.corpus.describing import make_spec
-from efl_fairseq.corpus.readers import ReadOptions, open_rows, read_labelled
+from efl_fairseq.corpus.descriptions import make_spec
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.readers import ReadOptions, open_rows, read_labelled
 from tests.exports.tickets import CLASSES, SEVERAL, SINGLE, A, B, C, E, found, warns
 
 NUMBERED = [{"text": text, "label": CLASSES.index(label)} for text, label in SINGLE.items()]

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from efl_fairseq.corpus.readers import NoLabels, ReadOptions, open_rows
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.readers import NoLabels, ReadOptions, open_rows
 from tests.exports.tickets import SEVERAL, SINGLE, A, B, C, D, E, F, found, warns
 
 

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from efl_fairseq.corpus.readers import NoLabels
+from efl_fairseq.tables.readers import NoLabels
 from tests.exports.tickets import CLASSES, TEXTS
 
 PEOPLE = ["Ada Quill", "Bo Marsh", "Cy Thorn", "Di Vale", "Ed Frost", "Flo Reed", "Gus Pike"]

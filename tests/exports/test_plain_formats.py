@@ -2,8 +2,8 @@
 
 import pytest
 
-from efl_fairseq.corpus.readers import ReadOptions, open_rows
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.readers import ReadOptions, open_rows
 from tests.exports.tickets import CLASSES, SEVERAL, SINGLE, A, B, C, D, E, found, warns
 
 LISTED = {text: (label,) for text, label in SINGLE.items()}

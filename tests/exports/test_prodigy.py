@@ -1,6 +1,6 @@
 import pytest
 
-from efl_fairseq.corpus.readers import NoLabels
+from efl_fairseq.tables.readers import NoLabels
 from tests.exports.tickets import CLASSES, SEVERAL, SINGLE, A, B, C, D, E, found, warns
 
 OPTIONS = [{"id": name, "text": name} for name in CLASSES]

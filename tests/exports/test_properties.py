@@ -7,9 +7,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from efl_fairseq.corpus.readers import ReadOptions, open_rows, read_labelled
-from efl_fairseq.corpus.readers.decoding import HEAD_BYTES
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.readers import ReadOptions, open_rows, read_labelled
+from efl_fairseq.tables.readers.decoding import HEAD_BYTES
 from tests.exports import test_argilla as argilla
 from tests.exports import test_label_studio as studio
 from tests.exports import test_prodigy as prodigy

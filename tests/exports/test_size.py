@@ -8,8 +8,8 @@ import pytest
 from openpyxl import Workbook
 from openpyxl.styles import Font
 
-from efl_fairseq.corpus.readers import ReadOptions, open_rows, read_labelled
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.readers import ReadOptions, open_rows, read_labelled
 
 FILLER = " and then some more words" * 8
 

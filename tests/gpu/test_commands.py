@@ -7,9 +7,9 @@ from unittest import mock
 import pytest
 import torch
 
-from efl_fairseq.model.loading import load
-from efl_fairseq.recipes.options import RECIPES
-from efl_fairseq.speed import gpu_check
+from efl_fairseq.benchmarks.speed import gpu_check
+from efl_fairseq.classifier.loading import load
+from efl_fairseq.training.options import RECIPES
 from tests.tiny import tickets, write_csv
 
 

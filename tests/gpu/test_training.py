@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from efl_fairseq import UserError
-from efl_fairseq.finetune.hyperparameters import Hyperparameters, command_line
-from efl_fairseq.finetune.runner import run_fairseq
 from efl_fairseq.network.network import Network
+from efl_fairseq.training.fairseq_process import run_fairseq
+from efl_fairseq.training.hyperparameters import Hyperparameters, command_line
 from efl_fairseq.zoo.folder import ModelFolder
 from efl_fairseq.zoo.resolve import resolve
 from tests.plugin.rig import Rig, validate

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
+from efl_fairseq.classifier.loading import load
 from efl_fairseq.labelling import encoders, turns
-from efl_fairseq.model.loading import load
 from tests.tiny import WORDS, tickets
 
 ROWS = tickets(12)

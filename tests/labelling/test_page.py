@@ -7,7 +7,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from efl_fairseq.speed.serving import EFL
+from scripts.time_serving import EFL
 from tests.labelling.test_loop import DESCRIBED, PAIR, ROWS, TRUTH, read
 from tests.tiny import WORDS
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from efl_fairseq.corpus.readers import ReadOptions
 from efl_fairseq.errors import UserError
 from efl_fairseq.labelling.database import create
 from efl_fairseq.labelling.project import Conflict, Project, is_project, read_project
 from efl_fairseq.labelling.sheet import read_sheet
+from efl_fairseq.tables.readers import ReadOptions
 
 V1 = Path(__file__).with_name("v1")
 TEXTS = [f"The parcel with number {n} has not come yet" for n in range(6)]

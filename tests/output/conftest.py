@@ -56,4 +56,4 @@ def no_scoring(monkeypatch):
     def fail(*_, **__):
         pytest.fail("Rows were scored before the refusal.")
 
-    monkeypatch.setattr("efl_fairseq.model.classifier.Classifier.scores", fail)
+    monkeypatch.setattr("efl_fairseq.classifier.classifier.Classifier.scores", fail)

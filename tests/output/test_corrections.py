@@ -6,7 +6,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from efl_fairseq.corpus.readers import NoLabels, ReadOptions, read_labelled
+from efl_fairseq.tables.readers import NoLabels, ReadOptions, read_labelled
 from tests.tiny import tickets
 
 

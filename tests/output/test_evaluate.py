@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from efl_fairseq.classifier.decision import Answer
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.model.coverage import Coverage
-from efl_fairseq.model.decision import Answer
+from efl_fairseq.reports.evaluation import Coverage
 from tests.tiny import tickets, write_csv
 
 

@@ -114,8 +114,8 @@ def test_thousands_of_labels_in_too_little_time_get_a_warning(efl, nli, tmp_path
     def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("efl_fairseq.recipes.learner.Learner.train", stop)
-    monkeypatch.setattr("efl_fairseq.recipes.clock.matrix_rate", lambda *_: 5e10)
+    monkeypatch.setattr("efl_fairseq.training.learner.Learner.train", stop)
+    monkeypatch.setattr("efl_fairseq.training.time_estimate.matrix_rate", lambda *_: 5e10)
     rows = [Example(f"{row.text} {n}", f"c{n // 2}") for n, row in enumerate(tickets(3266))]
     data = write_csv(tmp_path / "a.csv", rows)
     options = ("--model", nli, "--recipe", "blend", "--max-minutes", 0.2)

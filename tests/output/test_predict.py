@@ -9,7 +9,7 @@ import openpyxl
 import pyarrow.parquet as pq
 import pytest
 
-from efl_fairseq.corpus.readers import ReadOptions, open_rows
+from efl_fairseq.tables.readers import ReadOptions, open_rows
 from tests.tiny import tickets
 
 ADDED = ["label", "score", "score_billing", "score_delivery", "score_login", "label_status"]

@@ -7,8 +7,8 @@ from unittest import mock
 
 from safetensors.torch import load_file
 
-from efl_fairseq.data.binarized import binarize
-from efl_fairseq.finetune.runner import run_fairseq
+from efl_fairseq.plugin.binarized import binarize
+from efl_fairseq.training.fairseq_process import run_fairseq
 from efl_fairseq.zoo.resolve import resolve
 from tests.tiny import ticket_spec, tickets
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from efl_fairseq.model.loading import load
+from efl_fairseq.classifier.loading import load
 from tests.plugin.rig import Rig, last_validation, validation_line
 from tests.tiny import tickets
 

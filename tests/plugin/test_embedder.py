@@ -6,16 +6,16 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
+from efl_fairseq.classifier.loading import load
 from efl_fairseq.corpus.metrics import indicators
 from efl_fairseq.corpus.sampling import in_handfuls
-from efl_fairseq.criterions.contrastive_fewshot import neighbour_loss, pair_loss
 from efl_fairseq.errors import UserError
-from efl_fairseq.model.loading import load
-from efl_fairseq.model.shortlisting import hard_candidates
-from efl_fairseq.models.efl_roberta import EflRobertaModel
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence
-from efl_fairseq.tasks._embedding import FIT, _regression
+from efl_fairseq.plugin.criterions import neighbour_loss, pair_loss
+from efl_fairseq.plugin.datasets import hard_candidates
+from efl_fairseq.plugin.embedding_head import FIT, _regression
+from efl_fairseq.plugin.model import EflRobertaModel
 from efl_fairseq.zoo.resolve import resolve
 from tests.plugin.rig import Rig
 from tests.tiny import many_labels, ticket_spec

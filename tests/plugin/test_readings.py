@@ -8,12 +8,12 @@ import torch
 import transformers
 
 from efl_fairseq import UserError
-from efl_fairseq.corpus.uca_config import UcaConfig
-from efl_fairseq.data.binarized import Binarized
-from efl_fairseq.data.entailment_dataset import SampledPairsDataset, training_dataset
-from efl_fairseq.data.uca_dataset import UcaDataset
-from efl_fairseq.model.formulation import formulate
-from efl_fairseq.model.loading import load
+from efl_fairseq.classifier.formulation import formulate
+from efl_fairseq.classifier.loading import load
+from efl_fairseq.plugin.binarized import Binarized
+from efl_fairseq.plugin.datasets import SampledPairsDataset, training_dataset
+from efl_fairseq.plugin.uca_dataset import UcaDataset
+from efl_fairseq.uca.config import UcaConfig
 from efl_fairseq.zoo.manifest import Scoring
 from tests.plugin.rig import Rig
 from tests.plugin.test_task import TASKS

@@ -8,9 +8,9 @@ import torch
 from scipy import stats
 from sklearn import metrics
 
+from efl_fairseq.classifier.loading import load
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import Prompt, TaskSpec
-from efl_fairseq.model.loading import load
 from efl_fairseq.zoo.resolve import resolve
 from tests.plugin.rig import Rig
 from tests.tiny import NLI, WORDS, tagged, ticket_spec, tickets

@@ -13,10 +13,10 @@ import pytest
 
 from efl_fairseq import EntailmentClassifier
 from efl_fairseq.benchmarks.results import read_all
-from efl_fairseq.data.binarized import Binarized
 from efl_fairseq.errors import UserError
-from efl_fairseq.finetune.hyperparameters import Hyperparameters, command_line
-from efl_fairseq.finetune.runner import run_fairseq
+from efl_fairseq.plugin.binarized import Binarized
+from efl_fairseq.training.fairseq_process import run_fairseq
+from efl_fairseq.training.hyperparameters import Hyperparameters, command_line
 from efl_fairseq.zoo.folder import ModelFolder
 
 V1 = Path(__file__).with_name("v1")

@@ -6,9 +6,9 @@ from dataclasses import fields
 from pathlib import Path
 
 import efl_fairseq
+from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.hub import HubInterface
 from efl_fairseq.cli.main import build_parser
-from efl_fairseq.model.classifier import Classifier
-from efl_fairseq.model.hub import HubInterface
 
 ROOT = Path(__file__).parents[2]
 METHODS = ("fit", "predict", "predict_proba", "score", "save", "load")

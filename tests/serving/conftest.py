@@ -30,7 +30,7 @@ def running(classifier, limits=None, **options):
 
 @pytest.fixture
 def serve():
-    from efl_fairseq.model.loading import load
+    from efl_fairseq.classifier.loading import load
 
     with ExitStack() as stack:
 
@@ -43,7 +43,7 @@ def serve():
 
 @pytest.fixture(scope="session")
 def classifier():
-    from efl_fairseq.model.loading import load
+    from efl_fairseq.classifier.loading import load
 
     return load(STORED / "model")
 

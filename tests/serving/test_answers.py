@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from huggingface_hub import InferenceClient
 
+from efl_fairseq.classifier.fitting import fit_frozen
+from efl_fairseq.classifier.loading import load
+from efl_fairseq.classifier.parts.opening import open_part
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
-from efl_fairseq.model.fitting import fit_frozen
-from efl_fairseq.model.loading import load
-from efl_fairseq.model.parts.opening import open_part
 from tests.serving.conftest import STORED
 from tests.tiny import ticket_spec, tickets
 

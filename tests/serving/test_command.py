@@ -9,13 +9,13 @@ import subprocess
 import pytest
 
 from efl_fairseq.serving.listening import LOOPBACK, listen
-from efl_fairseq.speed import serving
+from scripts import time_serving
 from tests.serving.conftest import STORED
 
 
 def test_a_request_in_progress_is_answered_before_the_service_stops(nli):
     """The model is a checkpoint with no task, and the key comes from the environment."""
-    command = [*serving.EFL, "serve", nli, "--port", "0"]
+    command = [*time_serving.EFL, "serve", nli, "--port", "0"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=os.environ | {"EFL_API_KEY": "sesame"}, **pipes) as process:
         try:
@@ -53,7 +53,7 @@ def test_mistakes_are_named_before_the_model_is_loaded(efl, monkeypatch):
 
 def test_the_benchmark_compares_the_service_with_predict(capsys):
     model, texts = STORED / "student", STORED / "texts.txt"
-    serving.main([str(model), str(texts), "--requests", "200", "--clients", "2"])
+    time_serving.main([str(model), str(texts), "--requests", "200", "--clients", "2"])
     found = json.loads(capsys.readouterr().out)
     assert found["same_label"] == 1 and found["texts_a_batch"] > 1
     assert min(found["texts_a_second"].values()) > 0 and len(found["resident_mb"]) == 6

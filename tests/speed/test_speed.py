@@ -5,8 +5,8 @@ import json
 import pytest
 import torch
 
-from efl_fairseq.speed import prediction
-from efl_fairseq.speed.gpu_check import Size, check
+from efl_fairseq.benchmarks.speed import prediction
+from efl_fairseq.benchmarks.speed.gpu_check import Size, check
 from tests.benchmarks.published import write_benchmark
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -42,8 +42,8 @@ def test_half_precision_converges_and_agrees_at_full_size(precision):
 
 
 def test_a_model_trained_in_half_precision_is_stored_for_any_cpu(tmp_path, nli):
-    from efl_fairseq.finetune.runner import run_fairseq
-    from efl_fairseq.model.loading import load
+    from efl_fairseq.classifier.loading import load
+    from efl_fairseq.training.fairseq_process import run_fairseq
     from tests.plugin.rig import Rig
 
     rig = Rig(tmp_path, nli)

@@ -6,8 +6,7 @@ from unittest import mock
 
 import pytest
 
-from efl_fairseq.benchmarks import scenarios
-from efl_fairseq.speed import exporting, labelling, recipes
+from scripts import measure_labelling, scenarios, time_export, time_recipes
 from tests.tiny import WORDS, many_labels, tickets, write_csv
 
 
@@ -38,18 +37,18 @@ def test_a_suite_gets_a_column_a_recipe(efl, task, nli, tmp_path):
 
 
 def test_adding_a_class_is_compared_with_training_anew(measure):
-    found = measure(recipes, "refit")["fast"]["accuracy"]
+    found = measure(time_recipes, "refit")["fast"]["accuracy"]
     assert found["a class added"] == found["all rows anew"] > 70
 
 
 def test_the_simulated_person_labels_by_the_pages_choice(measure):
-    found = measure(labelling, "labels", "--answers=20", "--seeds=1")["macro_f1"]
+    found = measure(measure_labelling, "labels", "--answers=20", "--seeds=1")["macro_f1"]
     assert list(found) == ["14 chosen", "14 at random", "20 at random"]
     assert min(found.values()) > 70
 
 
 def test_the_waits_are_those_of_a_real_process(measure):
-    found = measure(labelling, "waits", "--rows=200", "--answers=5", "--pause=0")
+    found = measure(measure_labelling, "waits", "--rows=200", "--answers=5", "--pause=0")
     assert found["answers"] == 5 and found["milliseconds_to_next_text"]["p50"] > 0
 
 
@@ -64,6 +63,6 @@ def test_outsiders_are_a_third_of_the_rows(measure, task):
 
 def test_an_export_is_timed_beside_its_model(efl, task, tmp_path, capsys):
     efl("train", task / "train.csv", "--recipe=fast", "-o", tmp_path / "model")
-    exporting.main([str(tmp_path / "model"), str(task / "test.csv"), "--rows=6", "--rounds=1"])
+    time_export.main([str(tmp_path / "model"), str(task / "test.csv"), "--rows=6", "--rounds=1"])
     found = json.loads(capsys.readouterr().out)
     assert found["texts"] == 6 and list(found["texts_a_second"]) == ["package", "onnx"]

@@ -1,7 +1,7 @@
 import pytest
 
-from efl_fairseq.corpus.readers import ReadOptions, open_rows
-from efl_fairseq.corpus.writers import open_copy
+from efl_fairseq.tables.readers import ReadOptions, open_rows
+from efl_fairseq.tables.writers import open_copy
 
 
 class Copier:

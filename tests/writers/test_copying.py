@@ -4,8 +4,8 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from efl_fairseq.corpus.formulas import guard_formula, unguard_formula
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.formulas import guard_formula, unguard_formula
 from tests.writers.books import values
 
 HARMLESS = ["-1,234.50", "-5%", "+3 %", "-$3.00", "-1 234,50 €", "-1e5", "--", "-", "a=b", "'tis"]
@@ -48,14 +48,14 @@ def test_a_late_fault_is_refused_before_any_row(copied, tmp_path, last, name, ca
 
 
 def test_too_many_rows_are_refused_before_any_row(copied, tmp_path, monkeypatch):
-    monkeypatch.setattr("efl_fairseq.corpus.xlsx.MAX_ROWS", 3)
+    monkeypatch.setattr("efl_fairseq.tables.xlsx.MAX_ROWS", 3)
     with pytest.raises(UserError, match="holds 3 rows"):
         copied(text_file(tmp_path, "in.txt", "a\nb\nc\n"))
     assert not copied.scored
 
 
 def test_rows_with_keys_of_their_own_make_no_table(copied, tmp_path, monkeypatch):
-    monkeypatch.setattr("efl_fairseq.corpus.writers.copying._MOST_COLUMNS", 10)
+    monkeypatch.setattr("efl_fairseq.tables.writers.copying._MOST_COLUMNS", 10)
     lines = "".join(f'{{"text": "my parcel", "key {n}": 1}}\n' for n in range(10))
     with pytest.raises(UserError, match="11 different columns"):
         copied(text_file(tmp_path, "in.jsonl", lines), "out.csv")

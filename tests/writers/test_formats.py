@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl import load_workbook
 
-from efl_fairseq.corpus.writers import OUTPUT_FORMATS, open_writer
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.writers import OUTPUT_FORMATS, open_writer
 
 
 def save(path, *rows, format=None):
@@ -92,7 +92,7 @@ def test_a_text_like_an_escape_is_that_text_to_other_readers(tmp_path):
 
 
 def test_parquet_types_a_column_by_all_its_values(tmp_path, monkeypatch):
-    monkeypatch.setattr("efl_fairseq.corpus.writers.parquet._BATCH", 1)
+    monkeypatch.setattr("efl_fairseq.tables.writers.parquet._BATCH", 1)
     near = [{"text": "a", "label": "b"}]
     save(
         tmp_path / "out.parquet",

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import load_workbook
 
-from efl_fairseq.corpus.formulas import guard_formula, unguard_formula
-from efl_fairseq.corpus.readers import ReadOptions, open_rows
-from efl_fairseq.corpus.writers import open_writer
+from efl_fairseq.tables.formulas import guard_formula, unguard_formula
+from efl_fairseq.tables.readers import ReadOptions, open_rows
+from efl_fairseq.tables.writers import open_writer
 from tests.writers.books import book, saved
 from tests.writers.conftest import Copier
 

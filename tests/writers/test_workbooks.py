@@ -9,8 +9,8 @@ from openpyxl.comments import Comment
 from openpyxl.styles import Font
 from openpyxl.worksheet.table import Table
 
-from efl_fairseq.corpus.readers import ReadOptions, open_rows
 from efl_fairseq.errors import UserError
+from efl_fairseq.tables.readers import ReadOptions, open_rows
 from tests.writers.books import SHEET, TEXTS, book, parts, patch, saved, tickets, values
 
 LABELLED = [["id", "text", "label", "score"]] + [

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from efl_fairseq import UserError
+from efl_fairseq.classifier.loading import load
 from efl_fairseq.files import atomic_file, atomic_folder
-from efl_fairseq.model.loading import load
 
 PAIR = [("my parcel is late", "This example is delivery.")]
 

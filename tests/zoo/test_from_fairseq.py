@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from efl_fairseq import plugin  # noqa: F401
-from efl_fairseq.model.loading import load
+from efl_fairseq.classifier.loading import load
 from efl_fairseq.network.packing import TokenSequence
 from efl_fairseq.zoo.resolve import resolve
 from tests.tiny import write_checkpoint

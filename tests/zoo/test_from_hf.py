@@ -7,7 +7,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from efl_fairseq import EflRobertaModel, UserError
-from efl_fairseq.model.loading import load
+from efl_fairseq.classifier.loading import load
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence
 from efl_fairseq.zoo import from_hf

@@ -14,9 +14,9 @@ from safetensors.torch import load_file, save_file
 from torch.nn.functional import normalize
 
 from efl_fairseq import UserError
+from efl_fairseq.classifier.formulation import formulate_for
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
-from efl_fairseq.model.formulation import formulate_for
 from efl_fairseq.network.network import Network
 from efl_fairseq.zoo import from_hf
 from efl_fairseq.zoo.manifest import Scoring

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
+from efl_fairseq.classifier.formulation import formulate
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.model.formulation import formulate
 from efl_fairseq.network.network import Network
 from efl_fairseq.zoo import from_hf
 from efl_fairseq.zoo.manifest import Reading, Scoring

@@ -1,0 +1,115 @@
+"""From a model folder, a zoo name or a Hub name to a Classifier."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.finetuned import FineTuned
+from efl_fairseq.classifier.fitting import fit_frozen
+from efl_fairseq.classifier.frozen import ENTAILMENT, Frozen
+from efl_fairseq.classifier.parts.library_entailment import LibraryEntailment
+from efl_fairseq.classifier.parts.opening import packed_folder
+from efl_fairseq.classifier.storing import Stored
+from efl_fairseq.corpus.descriptions import redescribe
+from efl_fairseq.corpus.spec import Kind, TaskSpec
+from efl_fairseq.errors import UserError
+from efl_fairseq.network.device import pick_device
+from efl_fairseq.zoo.folder import is_model
+from efl_fairseq.zoo.manifest import Manifest
+from efl_fairseq.zoo.resolve import cache_root, short_name
+
+logger = logging.getLogger(__name__)
+
+NLI_LABELS = {2: ("not_entailment", "entailment"), 3: ("contradiction", "neutral", "entailment")}
+
+
+def load(
+    source: str | os.PathLike[str],
+    *,
+    descriptions: Mapping[str, str] | None = None,
+    kind: Kind = "classification",
+    needs_task: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    one_pass: bool | None = None,
+    compile: bool = False,
+    mapped: bool = False,
+) -> Classifier:
+    """`descriptions` add to or replace the model's own.
+
+    A checkpoint that was never trained on a task uses them as they are, and without any it labels
+    (premise, hypothesis) pairs, unless `needs_task` forbids that. `mapped` weights load faster, but
+    would change if their files were written over, so they suit only a short command.
+    """
+    pick_device(device, precision)  # A wrong one is refused before any download.
+    name, path = os.fspath(source), Path(source).expanduser()
+    if is_model(path) and (stored := Stored.open(path)).frozen:
+        if one_pass is False:
+            logger.warning("This model's head was fitted on one pass for all labels, and keeps it.")
+        scorer = stored.frozen_scorer(device, precision, mapped=mapped, compile=compile)
+        made = stored.classifier(scorer)
+        return _redescribed(made, scorer, descriptions) if descriptions else made
+
+    folder = packed_folder(name, "entailment")
+    if needs_task and not descriptions and (folder is None or folder.manifest.spec is None):
+        raise UserError(
+            f"{name} was not trained on a task. Name the labels with --describe LABEL=TEXT, or "
+            "train it with `efl train`."
+        )
+    if folder is None:
+        part = LibraryEntailment.open(name, short_name(name), mapped=mapped).on(device, precision)
+        spec = _untrained_task(descriptions or {}, kind, len(part.order))
+        return Classifier(Frozen(spec, {ENTAILMENT: part}))
+    spec = _task(folder.manifest, descriptions or {}, kind)
+    # The cache's files are replaced, never written over.
+    mapped |= folder.path.is_relative_to(cache_root())
+    embedder = folder.embedder().load(mapped=mapped) if folder.manifest.blend else None
+    stored = Stored.open(folder.path)
+    tuned = FineTuned(
+        *(folder.load(mapped=mapped), spec, name, embedder),
+        device=device,
+        precision=precision,
+        one_pass=one_pass,
+        compile=compile,
+        exact=stored.record.files is None,
+    )
+    return stored.classifier(tuned)
+
+
+def _redescribed(made: Classifier, scorer: Frozen, descriptions: Mapping[str, str]) -> Classifier:
+    if made.spec.is_inference:
+        texts = tuple(descriptions.values())
+        return made.zero_shot(TaskSpec("classification", tuple(descriptions), texts))
+    if (spec := redescribe(made.spec, descriptions)) == made.spec:
+        return made
+    if not made.rows:
+        raise UserError(
+            "Other descriptions need the rows that the model learnt from, and its folder lacks "
+            "them. Leave the descriptions out, or train it again with them."
+        )
+    logger.info("Fitting the head to these descriptions.")
+    novel = scorer.novelty is not None
+    new = fit_frozen(scorer.parts, made.rows, spec, none_of_these=novel, effort=scorer.effort)
+    return replace(new, about={**made.about, **new.about})
+
+
+def _task(manifest: Manifest, descriptions: Mapping[str, str], kind: Kind) -> TaskSpec:
+    spec = manifest.spec
+    if not descriptions:
+        return spec or _untrained_task({}, kind, manifest.heads.get("entailment", 3))
+    if manifest.scoring.head != "entailment":
+        raise UserError("This model does not read descriptions. Leave them out.")
+    if spec is None or spec.is_inference:
+        return _untrained_task(descriptions, kind)
+    return redescribe(spec, descriptions)
+
+
+def _untrained_task(descriptions: Mapping[str, str], kind: Kind, classes: int = 3) -> TaskSpec:
+    if not descriptions:
+        return TaskSpec("classification", NLI_LABELS[classes], pair=True)
+    if kind == "regression":
+        raise UserError("Regression needs a trained model. Make one with efl train.")
+    return TaskSpec(kind, tuple(descriptions), tuple(descriptions.values()))

@@ -1,3 +1,0 @@
-"""The criterions that the plugin registers with fairseq."""
-
-import efl_fairseq.compat  # noqa: F401

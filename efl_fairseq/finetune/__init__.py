@@ -1,1 +1,0 @@
-"""Tunes weights through fairseq's trainer. `Job.run` is the one way in."""

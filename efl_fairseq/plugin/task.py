@@ -1,0 +1,226 @@
+"""The fairseq task: binarized rows in, a model folder out."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from fairseq.data.iterators import EpochBatchIterator
+from fairseq.tasks import FairseqTask, register_task
+
+from efl_fairseq.classifier.formulation import DescriptionFormulation, formulate
+from efl_fairseq.classifier.loading import load
+from efl_fairseq.corpus.sampling import in_handfuls, labels_with_rows
+from efl_fairseq.errors import UserError, plain_exit
+from efl_fairseq.network.packing import by_length, within_budget
+from efl_fairseq.plugin.binarized import Binarized
+from efl_fairseq.plugin.datasets import (
+    EntailmentDataset,
+    ItemDataset,
+    ShortlistDataset,
+    hard_candidates,
+    training_dataset,
+)
+from efl_fairseq.plugin.embedding_head import open_embedder
+from efl_fairseq.plugin.patches.updates import memory_guard
+from efl_fairseq.plugin.patches.validation import gather, gather_any_size
+from efl_fairseq.plugin.save_folder import Run
+from efl_fairseq.plugin.task_options import CONTRASTIVE, EntailmentFewshotConfig, check_options
+from efl_fairseq.plugin.uca_dataset import UcaDataset
+from efl_fairseq.zoo.folder import ModelFolder
+from efl_fairseq.zoo.manifest import Blend, Calibration, Manifest, Scoring
+from efl_fairseq.zoo.resolve import resolve
+
+
+@register_task("entailment_fewshot", dataclass=EntailmentFewshotConfig)
+class EntailmentFewshotTask(FairseqTask):
+    def __init__(self, cfg: Any) -> None:
+        super().__init__(cfg)
+        self.data = Binarized(Path(cfg.data))
+        # Both stay None when a checkpoint is only being validated.
+        self.start: ModelFolder | None = None
+        self.run: Run | None = None
+        self.embedder: ModelFolder | None = None
+        self.contrastive = False
+        self.taught: list[int] = []
+        # What `fairseq-validate` has added up so far.
+        self.totals: dict[str, Any] = {}
+
+    @classmethod
+    @plain_exit()
+    def setup_task(cls, cfg: Any, **kwargs: Any) -> Self:
+        return cls(cfg)
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        # Not a decorator, behind which fairseq would not find `from_checkpoint`.
+        with plain_exit():
+            return self._build_model(cfg, from_checkpoint)
+
+    def _build_model(self, cfg: Any, from_checkpoint: bool) -> Any:
+        spec, tokenizer = self.data.spec, self.data.tokenizer
+        if from_checkpoint:
+            gather_any_size()
+        else:
+            whole = self.cfg._get_root()
+            check_options(whole, self.data)
+            self.contrastive = whole.criterion._name == CONTRASTIVE
+            if self.cfg.embedder:
+                self.embedder = open_embedder(self.cfg.embedder, spec)
+            self.run = Run(whole, self.data)
+            self.start = resolve(cfg.pretrained)
+            self.manifest = self._planned(self.start.manifest)
+            self.vocabulary = self.start.tokenizer().fingerprint()
+        if self.vocabulary != tokenizer.fingerprint():
+            raise UserError(
+                f"{self.data.path} was binarized with another vocabulary than the model's. "
+                "Binarize it again, with this model as --model."
+            )
+        own = self.manifest.spec or spec
+        if (own.kind, own.pair) != (spec.kind, spec.pair) or set(spec.labels) - set(own.labels):
+            raise UserError(f"{self.data.path} has other labels than the model. Use its own task.")
+        limit = self.manifest.encoder.max_positions
+        self.formulation = formulate(own, self.manifest.scoring, tokenizer, limit)
+        model = super().build_model(cfg, from_checkpoint)
+        if self.run:
+            self.run.begin()
+        return model
+
+    def _planned(self, start: Manifest) -> Manifest:
+        cfg = self.cfg
+        return replace(
+            start,
+            spec=self.data.spec,
+            scoring=Scoring(cfg.head, cfg.separate_passes, cfg.max_text_tokens),
+            blend=Blend(cfg.embedder_weight, cfg.shortlist) if self.embedder else None,
+            calibration=Calibration(cfg.temperature),
+        )
+
+    def _training_set(self, name: str, cfg: Any) -> EntailmentDataset:
+        split, formulation, size = self.data.split(name), self.formulation, self.cfg.shortlist
+        if self.embedder and size and isinstance(formulation, DescriptionFormulation):
+            on_gpu = torch.cuda.is_available() and not cfg.common.cpu
+            device = f"cuda:{torch.cuda.current_device()}" if on_gpu else "cpu"
+            precision = "fp16" if cfg.common.fp16 else "fp32"
+            voter = load(self.embedder.path, device=device, precision=precision)
+            asked = hard_candidates(voter, split.examples, self.data.spec, size)
+            return ShortlistDataset(split, formulation, asked)
+        return training_dataset(split, formulation, cfg.common.seed, self.cfg.negatives)
+
+    @plain_exit()
+    def load_dataset(self, split: str, combine: bool = False, **kwargs: Any) -> None:
+        cfg = self.run.cfg if self.run else None
+        if cfg and split == cfg.dataset.train_subset:
+            dataset = self._training_set(split, cfg)
+            self.taught = _taught(dataset)
+            texts = map(dataset.split.ids, range(len(dataset.split.examples)))
+            self.formulation.warn_shortened(sum(self.formulation.fit(*t) != t for t in texts))
+            augmented = self.cfg.uca and UcaDataset(dataset, self.cfg, cfg.common.seed)
+            self.datasets[split] = augmented or dataset
+        elif not (cfg and cfg.dataset.disable_validation):
+            self.datasets[split] = EntailmentDataset(self.data.split(split), self.formulation)
+
+    @property
+    def most_validation_rows(self) -> int:
+        """fairseq adds up the tallies of all validation splits, so they must be one size."""
+        loaded = (name for name in self.datasets if not self.run or name != self.run.split)
+        return max(self.data.rows[name] for name in loaded)
+
+    def get_batch_iterator(
+        self,
+        dataset: ItemDataset,
+        max_tokens: int | None = None,
+        max_sentences: int | None = None,
+        seed: int = 1,
+        epoch: int = 1,
+        num_shards: int = 1,
+        shard_id: int = 0,
+        skip_remainder_batch: bool = False,
+        **unused: Any,
+    ) -> EpochBatchIterator:
+        """New batches each epoch. fairseq's own are cached, and drop rows that are too long.
+
+        There are no workers: an item is cheap, and a fork of a large model is not.
+        """
+        dataset.set_epoch(epoch)
+        order = np.random.default_rng([seed, epoch]).permutation(len(dataset)).tolist()
+        training = self.run and dataset is self.datasets.get(self.run.split)
+        sizes = None
+        if max_tokens or not training:
+            sizes = [dataset.num_tokens(index) for index in range(len(dataset))]
+            order.sort(key=sizes.__getitem__)
+        if self.contrastive and isinstance(dataset, EntailmentDataset):
+            order = in_handfuls(dataset.split.examples, self.data.spec, hash((seed, epoch)))
+        return EpochBatchIterator(
+            dataset,
+            dataset.collater,
+            list(within_budget(order, sizes, max_tokens, max_sentences)),
+            seed=seed,
+            num_shards=num_shards,
+            shard_id=shard_id,
+            epoch=epoch,
+            skip_remainder_batch=skip_remainder_batch,
+        )
+
+    @plain_exit()
+    def train_step(
+        self, sample: dict[str, Any], model: Any, *args: Any, **kwargs: Any
+    ) -> tuple[Any, int, dict[str, Any]]:
+        """Runs a large batch in parts, whose gradients add up to the whole batch's."""
+        items, logs = sample["items"], []
+        parts = by_length([item.tokens for item in items], model.pass_budget(training=True))
+        if self.contrastive:  # Its loss is no sum over rows, so the model makes the parts.
+            parts = [list(range(len(items)))]
+        for part in parts:
+            wait = part is not parts[-1] and hasattr(model, "no_sync")
+            with model.no_sync() if wait else nullcontext():
+                chosen = {"items": [items[index] for index in part]}
+                logs.append(super().train_step(chosen, model, *args, **kwargs)[2])
+        log = {key: sum(part[key] for part in logs) for key in logs[0]}
+        return log["loss"], len(items), log
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        # Smaller passes are no cure here, and a step that was half made cannot be repeated.
+        with memory_guard():
+            super().optimizer_step(*args, **kwargs)
+
+    def valid_step(
+        self, sample: dict[str, Any], model: Any, criterion: Any
+    ) -> tuple[Any, int, dict[str, Any]]:
+        """`fairseq-validate` shows and keeps each batch's log, so its tallies are added up here."""
+        if self.run:
+            return super().valid_step(sample, model, criterion)
+        if not sample:  # This process has one batch fewer than the others.
+            return 0.0, 0, {}
+        loss, size, log = super().valid_step(sample, model, criterion)
+        for key, value in (log | {"loss": float(loss)}).items():
+            self.totals[key] = self.totals.get(key, 0) + value
+        return loss, size, {"loss": self.totals["loss"] / self.totals["nsentences"]}
+
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+        if not self.run:
+            logging_outputs, self.totals = [*filter(None, gather(self.totals))], {}
+        super().reduce_metrics(logging_outputs, criterion)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"manifest": self.manifest.to_dict(), "vocabulary": self.vocabulary}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.manifest = Manifest.from_dict(state_dict["manifest"])
+        self.vocabulary = state_dict["vocabulary"]
+
+    @property
+    def source_dictionary(self) -> None:
+        return None
+
+    target_dictionary = source_dictionary
+
+
+def _taught(dataset: EntailmentDataset) -> list[int]:
+    """The labels that have training rows. The loss leaves the others to their descriptions."""
+    spec = dataset.formulation.spec
+    taught = labels_with_rows(dataset.split.examples, spec)
+    if spec.kind == "classification" and len(taught) < 2:
+        raise UserError("All training rows have one label. Add rows of another.")
+    return taught

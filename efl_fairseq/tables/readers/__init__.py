@@ -1,0 +1,22 @@
+"""Reads files as people really save them.
+
+`sources` opens any format as a `Table`, and `exports` turns a labelling tool's rows into answers.
+`text_columns` and `label_columns` find the columns, and `labels` reads the label cells. What is
+guessed or left out is reported; what is truly ambiguous is refused.
+"""
+
+from efl_fairseq.corpus.dataset import NoLabels
+from efl_fairseq.tables.readers.descriptions import read_descriptions
+from efl_fairseq.tables.readers.labelled import read_labelled
+from efl_fairseq.tables.readers.options import ReadOptions
+from efl_fairseq.tables.readers.records import Record, Rows, open_rows
+
+__all__ = [
+    "NoLabels",
+    "ReadOptions",
+    "Record",
+    "Rows",
+    "open_rows",
+    "read_descriptions",
+    "read_labelled",
+]

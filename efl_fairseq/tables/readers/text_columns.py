@@ -1,0 +1,170 @@
+"""Which columns hold the text, and a pair's second text."""
+
+import shlex
+from dataclasses import dataclass
+
+from efl_fairseq.corpus.cells import cell_text, count_words
+from efl_fairseq.corpus.dataset import check_length
+from efl_fairseq.errors import UserError, listed
+from efl_fairseq.tables.readers import names
+from efl_fairseq.tables.readers.nested import inner_name
+from efl_fairseq.tables.readers.options import ReadOptions, TrainedColumns
+from efl_fairseq.tables.readers.profile import Column, find, resolve, shown
+from efl_fairseq.tables.readers.table import Row
+
+
+@dataclass(frozen=True)
+class TextColumns:
+    first: list[Column]
+    second: Column | None = None
+
+    @property
+    def all(self) -> list[Column]:
+        return [*self.first, self.second] if self.second else self.first
+
+    def read(self, row: Row) -> tuple[str, str | None]:
+        parts = [_text(row, column) for column in self.first]
+        # A title of a word or two may start a text by chance.
+        if len(parts) == 2 and _is_title(self.first[0]) and count_words(parts[0]) >= 3:
+            parts = parts[parts[1].startswith(parts[0]) :]
+        text = "\n".join(filter(None, parts))
+        check_length(text, row.number)
+        return text, _text(row, self.second) if self.second else None
+
+
+def _is_title(column: Column) -> bool:
+    return names.ends_with(column.title, names.TITLE)
+
+
+def _text(row: Row, column: Column) -> str:
+    value = row.fields.get(column.name)
+    if isinstance(value, list | dict):
+        inner = inner_name(column.name, value, names.TEXT)
+        cure = f"give --text-column {shlex.quote(inner)}" if inner else "choose another column"
+        raise UserError(
+            f"Row {row.number} has a list or an object, not a text, under {column.name!r}. "
+            f"Mend the row, or {cure}{'' if inner else ' with --text-column'}."
+        )
+    text = cell_text(value)
+    check_length(text, row.number)
+    return text
+
+
+def choose_texts(
+    columns: list[Column],
+    options: ReadOptions,
+    pair: bool | None,
+    trained: TrainedColumns | None,
+    warnings: list[str],
+) -> TextColumns:
+    """`pair` is what a model needs, and None when there is no model yet."""
+    if pair is False and options.pair_column:
+        raise UserError("The model reads single texts, not pairs. Leave out --pair-column.")
+    first = [resolve(columns, name, "--text-column") for name in options.text_columns]
+    second = resolve(columns, options.pair_column, "--pair-column") if options.pair_column else None
+    labels = [resolve(columns, name, "--label-column") for name in options.label_columns]
+    taken = [*first, *labels, *([second] if second else [])]
+    if len(set(taken)) < len(taken):
+        twice = {column for column in taken if taken.count(column) > 1}
+        raise UserError(f"The column {shown(twice)} is given twice. Give each column one job.")
+    free = [column for column in columns if column not in taken]
+    free = [column for column in free if not (column.is_question or column.is_tools)] or free
+    if trained:
+        found = [column for name in trained[0] if (column := find(free, name))]
+        if not first and len(found) == len(trained[0]):
+            first = found
+        elif not first and found:
+            first = found
+            warnings.append(f"The model was trained on {listed(trained[0])}; found {shown(found)}.")
+        if pair and trained[1]:
+            second = second or find(free, trained[1])
+        free = [column for column in free if column not in first and column is not second]
+    if pair or second:
+        return _complete_pair(first, second, free)
+    return TextColumns(first or _single(free, pair is None, warnings))
+
+
+def _named_pair(columns: list[Column]) -> tuple[Column, Column] | None:
+    by_key = {column.key: column for column in columns}
+    return next(((by_key[a], by_key[b]) for a, b in names.PAIRS if {a, b} <= by_key.keys()), None)
+
+
+def _complete_pair(first: list[Column], second: Column | None, free: list[Column]) -> TextColumns:
+    if first and second:
+        return TextColumns(first, second)
+    given = [second] if second else first
+    named = _named_pair(given + free)
+    if named and set(given) <= set(named):
+        rest = [column for column in named if column not in given]
+    else:
+        rest = [column for column in free if column.is_prose]
+        rest = free if len(free) == (1 if given else 2) and len(rest) < len(free) else rest
+    if len(rest) != (1 if given else 2):
+        raise UserError(
+            f"A pair needs two columns of text, and the columns are {shown(given + free)}. "
+            "Name them with --text-column and --pair-column."
+        )
+    return TextColumns(first or rest[:1], second or rest[-1])
+
+
+def _single(free: list[Column], may_pair: bool, warnings: list[str]) -> list[Column]:
+    if len(free) == 1:
+        return free
+    prose = [c for c in free if c.is_prose and c.key not in names.LABEL_RANKS[0]]
+    if pair := _named_pair(free):
+        raise _several(list(pair), may_pair)
+    bodies = [column for column in free if column.key == "text"]
+    if not bodies:
+        bodies = [c for c in prose if c.key in names.TEXT or names.ends_with(c.title, names.TEXT)]
+        if any(not column.is_sparse for column in prose):
+            bodies = [column for column in bodies if not column.is_sparse]
+    if not bodies and not prose:
+        bodies = [column for column in free if column.key in names.TEXT and column.values]
+    bodies = bodies or [c for c in prose if not _is_title(c)] or prose
+    bodies = [column for column in bodies if not column.is_sparse] or bodies or _wordiest(free)
+    if len(bodies) > 1:
+        raise _several(bodies, may_pair)
+    titles = [
+        column
+        for column in free
+        if _is_title(column)
+        and column not in bodies
+        and (column.is_prose or (column.words and not column.repeats))
+    ]
+    repeated = [column for column in titles if _starts(column, bodies[0])]
+    titles = [column for column in titles if column not in repeated]
+    # A model that was trained on one column is not given two unasked.
+    chosen = [*titles[:may_pair], *bodies]
+    if len(chosen) > 1:
+        warnings.append(f"Joined {shown(chosen)} into one text. --text-column chooses otherwise.")
+    if unused := [c for c in prose if c not in chosen + repeated and c.key not in names.LABEL]:
+        warnings.append(
+            f"The text is {shown(chosen)}, and not {shown(unused)}. "
+            "To join columns, give --text-column for each."
+        )
+    return chosen
+
+
+def _starts(title: Column, body: Column) -> bool:
+    """Whether every text begins with its title already."""
+    pairs = zip(map(cell_text, title.cells), map(cell_text, body.cells), strict=False)
+    return len(title.cells) == len(body.cells) and all(text.startswith(t) for t, text in pairs)
+
+
+def _wordiest(free: list[Column]) -> list[Column]:
+    """Where all cells are a word or two, the text is what repeats least."""
+    worded = [c for c in free if c.words and not c.is_bookkeeping and c.key not in names.LABEL]
+    worded = [column for column in worded if not column.repeats] or worded
+    if not worded:
+        raise UserError(f"None of the columns {shown(free)} holds text. Give --text-column.")
+    most = max(column.words for column in worded)
+    return [column for column in worded if column.words > most / 1.5]
+
+
+def _several(columns: list[Column], may_pair: bool) -> UserError:
+    a, b = columns[0].argument, columns[1].argument
+    pair = f", or --text-column {a} --pair-column {b} for a pair" if may_pair else ""
+    return UserError(
+        f"The columns {shown(columns)} could each be the text.\nGive --text-column {a} for one, "
+        f"--text-column {a} --text-column {b} to join them{pair}."
+    )

@@ -1,0 +1,1 @@
+"""The paper's unsupervised contrastive augmentation (UCA), on plain text."""

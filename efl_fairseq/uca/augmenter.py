@@ -1,0 +1,171 @@
+"""Unsupervised contrastive augmentation: the rows that are added to each epoch."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from efl_fairseq.corpus.examples import Example
+from efl_fairseq.corpus.sampling import strata
+from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.errors import UserError
+from efl_fairseq.uca import edits
+from efl_fairseq.uca.config import UcaConfig, checked_copy
+from efl_fairseq.uca.synonyms import load_synonyms
+
+__all__ = ["Augmenter", "UcaConfig", "UcaRow"]
+
+Edit = Callable[[str, random.Random], str]
+
+_TRIES = 20
+
+
+@dataclass(frozen=True)
+class UcaRow:
+    """With `entails` None, an ordinary row of the task whose target is `example.label`.
+
+    Otherwise a text-to-text pair, which has no label and takes the binary entailment loss.
+    """
+
+    example: Example
+    entails: bool | None
+
+
+def _mix(config: UcaConfig, strength: str) -> dict[Edit, float]:
+    """The light or heavy edits that are switched on, with their weights."""
+    operations: list[Callable[..., str]] = [
+        edits.delete_characters,
+        edits.reorder_spans,
+        edits.delete_words,
+        edits.reorder_words,
+        edits.delete_span,
+    ]
+    # Synonyms keep the meaning however many there are, so they cannot make a negative.
+    if strength == "light":
+        operations.append(edits.substitute_synonyms)
+    mix: dict[Edit, float] = {}
+    for operation in operations:
+        name = operation.__name__
+        if weight := getattr(config, f"uca_{name}"):
+            settings: dict[str, Any] = {"rate": getattr(config, f"uca_{strength}_{name}_rate")}
+            if operation in (edits.reorder_spans, edits.reorder_words):
+                settings["pairs"] = getattr(config, f"uca_{strength}_{name}_pairs")
+            if operation is edits.substitute_synonyms:
+                settings["synonyms"] = load_synonyms(config.uca_synonyms)
+            mix[partial(operation, **settings)] = weight
+    return mix
+
+
+def _edit(mix: dict[Edit, float], text: str, rng: random.Random) -> str:
+    return rng.choices(list(mix), list(mix.values()))[0](text, rng)
+
+
+class Augmenter:
+    """The added rows of one training set: first every class's positives, then the negatives.
+
+    `entailment_head` is false for standard fine-tuning and LM-BFF, which get only ordinary rows.
+    The caller looks at the switch, `config.uca`.
+    """
+
+    def __init__(
+        self,
+        config: UcaConfig,
+        examples: Sequence[Example],
+        spec: TaskSpec,
+        *,
+        entailment_head: bool,
+    ) -> None:
+        self._config = config = checked_copy(config)
+        self._light, self._heavy = _mix(config, "light"), _mix(config, "heavy")
+        if not self._light:
+            raise UserError(
+                "Every UCA operation has the weight 0. Raise one, such as --uca-delete-words."
+            )
+        self._spec, self._entailment_head = spec, entailment_head
+        self._examples = [example for example in examples if example.text.strip()]
+        groups = strata(self._examples, spec).values() if self._examples else ()
+        self._classes = [rows for rows in groups if rows]
+        self._classes_of: list[set[int]] = [set() for _ in self._examples]
+        for number, rows in enumerate(self._classes):
+            for row in rows:
+                self._classes_of[row].add(number)
+        self._text_to_text = entailment_head and not spec.pair
+        self._self_pairs = (
+            entailment_head and spec.is_inference and config.uca_pair_form == "section-5.1"
+        )
+        self._negatives = config.uca_negatives if self._text_to_text or spec.is_inference else 0
+
+    def __len__(self) -> int:
+        return len(self._classes) * (self._config.uca_positives + self._negatives)
+
+    def row(self, seed: int, epoch: int, index: int) -> UcaRow:
+        """Depends on nothing but its arguments, so a resumed run sees the same rows."""
+        if not 0 <= index < len(self):
+            raise IndexError(index)
+        turn, number = divmod(int(index), len(self._classes))
+        # A class's rows take turns as the source, so that none is used twice before all are used.
+        rows, turns = self._classes[number], len(self) // len(self._classes)
+        order = random.Random(f"{seed}/{epoch}/class {number}").sample(rows, min(turns, len(rows)))
+        source = order[turn % len(order)]
+        rng = random.Random(f"{seed}/{epoch}/row {index}")
+        negative = self._negative(source, rng) if turn >= self._config.uca_positives else None
+        # A light edit also stands in where no true negative exists, as with one text of one letter.
+        return negative or self._positive(self._examples[source], rng)
+
+    def _positive(self, source: Example, rng: random.Random) -> UcaRow:
+        with_itself = self._self_pairs or (
+            self._text_to_text and rng.random() < self._config.uca_text_pair_share
+        )
+        example = self._edited(source, self._light, rng, with_itself=with_itself)
+        return UcaRow(example, True if with_itself else None)
+
+    def _edited(
+        self, source: Example, mix: dict[Edit, float], rng: random.Random, *, with_itself: bool
+    ) -> Example:
+        """Edits one side of the row: in place, or as the hypothesis of its own original."""
+        second = source.second or ""
+        on_second = bool(second.strip()) and rng.random() < 0.5
+        side = second if on_second else source.text
+        edited = _edit(mix, side, rng)
+        if with_itself:
+            return Example(side, second=edited, row=source.row)
+        return replace(source, second=edited) if on_second else replace(source, text=edited)
+
+    def _negative(self, source: int, rng: random.Random) -> UcaRow | None:
+        if rng.random() < self._config.uca_random_pair_share:
+            pair = self._random_pair(source, rng) or self._corrupted(source, rng)
+        else:
+            pair = self._corrupted(source, rng) or self._random_pair(source, rng)
+        if pair is None:
+            return None
+        spec = self._spec
+        if spec.pair and spec.kind == "regression" and spec.value_range:
+            return UcaRow(replace(pair, label=float(spec.value_range[0])), None)
+        if self._entailment_head:
+            return UcaRow(replace(pair, label=None), False)
+        # The label before entailment. Of three that is neutral: such a pair contradicts nothing.
+        return UcaRow(replace(pair, label=spec.labels[-2]), None)
+
+    def _random_pair(self, source: int, rng: random.Random) -> Example | None:
+        first = self._examples[source]
+        others = [rows for n, rows in enumerate(self._classes) if n not in self._classes_of[source]]
+        for _ in range(_TRIES if others else 0):
+            other = rng.choice(rng.choice(others))
+            partner = self._examples[other]
+            second = partner.second if self._spec.pair else partner.text
+            # Inference sets reuse a premise across classes; its hypotheses may well follow from it.
+            related = partner.text == first.text or second in (first.text, first.second)
+            if not related and self._classes_of[source].isdisjoint(self._classes_of[other]):
+                return Example(first.text, second=second, row=first.row)
+        return None
+
+    def _corrupted(self, source: int, rng: random.Random) -> Example | None:
+        first = self._examples[source]
+        with_itself = self._text_to_text or self._self_pairs
+        for _ in range(_TRIES if self._heavy else 0):
+            pair = self._edited(first, self._heavy, rng, with_itself=with_itself)
+            # Word edits leave a one-word text as it is, and that is no negative.
+            if pair != first and pair.text.split() != (pair.second or "").split():
+                return pair
+        return None

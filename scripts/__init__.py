@@ -1,0 +1,1 @@
+"""One-off measurements behind the figures in the manual. They are not installed."""

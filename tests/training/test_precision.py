@@ -1,0 +1,32 @@
+import pytest
+import torch
+
+from efl_fairseq.network import device
+from efl_fairseq.network.device import training_precision
+from efl_fairseq.training.learner import Learner
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize(
+    ("native", "width", "asked", "chosen"),
+    [
+        (True, 1024, "auto", "bf16"),
+        (True, 1024, "int8", "bf16"),
+        (True, 1024, "fp32", "fp32"),
+        (True, 32, "auto", "fp32"),
+        (False, 1024, "auto", "fp32"),
+        (False, 1024, "bf16", "bf16"),
+    ],
+)
+def test_a_cpu_trains_in_bf16_where_that_is_faster(monkeypatch, native, width, asked, chosen):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    assert training_precision(CPU, width, asked) == chosen
+
+
+def test_the_paper_recipe_keeps_to_fp32(monkeypatch, nli):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    monkeypatch.setattr(device, "LEAST_WIDTH", 0)
+    assert Learner(str(nli)).precision(CPU) == "bf16"
+    assert Learner(str(nli), "paper").precision(CPU) == "fp32"
+    assert Learner(str(nli), "paper").precision(torch.device("cuda")) == "fp16"
