@@ -1,5 +1,7 @@
 """Which column holds the label, or which columns hold a 0 or 1 for one label each."""
 
+from collections.abc import Collection
+
 from efl_fairseq.corpus.dataset import NoLabels, label_key
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
@@ -153,3 +155,25 @@ def _only(candidates: list[Column]) -> list[Column]:
             f"Choose one, as in --label-column {candidates[-1].argument}."
         )
     return candidates
+
+
+def labels_so_far(
+    columns: list[Column], texts: TextColumns, classes: Collection[str] = ()
+) -> tuple[list[Column], list[Column]]:
+    """Returns the columns that surely hold labels in a sheet that may have none, and those that
+    possibly do. `classes` are the user's own."""
+    known, taken = set(map(label_key, classes)), {column.name for column in texts.all}
+    free = [c for c in columns if c.name not in taken and c.values and not names.is_guess(c.title)]
+    flags = [column for column in free if column.is_flag and label_key(column.title) in known]
+    usual = names.LABEL_RANKS[0] | names.LABEL_RANKS[1]
+    named = [column for column in free if names.ends_with(column.title, usual)]
+    holding = [c for c in free if known and len(c.distinct & known) > len(c.distinct) / 2]
+    holding = [c for c in holding if not (c.title and all(map(str.isdigit, c.distinct)))]
+    sure = flags or _named(named, [])[:1] or (holding if len(holding) == 1 else [])
+    possible = [
+        column
+        for column in free[:_MOST_CANDIDATES]
+        if column not in sure and not (column.is_bookkeeping or column.is_prose)
+        if not doubt(column, free[:_MOST_CANDIDATES])
+    ]
+    return sure, possible

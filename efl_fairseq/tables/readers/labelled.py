@@ -31,6 +31,7 @@ def read_labelled(
     *,
     spec: TaskSpec | None = None,
     columns: TrainedColumns | None = None,
+    training: bool = False,
 ) -> Dataset:
     """With a model's `spec`, the kind, pairing and label spelling are the model's.
 
@@ -40,7 +41,12 @@ def read_labelled(
     expected = (*columns[0], columns[1] or "") if columns else ()
     with naming(path):
         with open_table(
-            path, options, warnings, labelled=True, expected=expected, has_model=spec is not None
+            path,
+            options,
+            warnings,
+            labelled=True,
+            expected=expected,
+            has_model=spec is not None and not training,
         ) as table:
             rows = list(table.rows)
         if not rows:
