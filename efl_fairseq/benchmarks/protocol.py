@@ -25,8 +25,9 @@ from efl_fairseq.training import hyperparameters
 from efl_fairseq.training.distill import distill
 from efl_fairseq.training.job import Job
 from efl_fairseq.training.learner import Learner
-from efl_fairseq.training.options import FINE_TUNED, Options
+from efl_fairseq.training.options import Options
 from efl_fairseq.training.pseudo_labels import unlabelled_pool
+from efl_fairseq.training.recipes import RECIPES
 from efl_fairseq.training.train import fit
 from efl_fairseq.uca.augmenter import Augmenter
 from efl_fairseq.uca.config import UcaConfig
@@ -126,7 +127,7 @@ def _train(settings: Settings, rows: Rows, start: str, folder: Path) -> Classifi
         teacher = _train(replace(settings, distill=None), rows, start, folder / "taught-by")
         texts = unlabelled_pool(rows.unlabelled, settings.distill, settings.seed)
         return distill(_job(settings, start, folder), teacher, texts)
-    if settings.recipe in FINE_TUNED:
+    if RECIPES[settings.recipe].tunes_entailment:
         job = _job(settings, start, folder)
         return job.load(_fine_tune(settings, rows, start, job))
     options = Options(

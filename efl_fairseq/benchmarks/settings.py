@@ -9,7 +9,7 @@ from typing import Any
 from efl_fairseq.benchmarks import catalogue
 from efl_fairseq.corpus.paper_variants import BINARY_HEADS, NEGATIVES, draws_negatives
 from efl_fairseq.errors import UserError
-from efl_fairseq.training.options import VERSIONS
+from efl_fairseq.training.recipes import RECIPES
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Settings:
         """For a new run: with the checkpoint named, and today's version of the recipe."""
         if self.method == "default" and (self.uca or self.epochs or self.source):
             return replace(self, method="blend").current()  # These tune the entailment model.
-        return replace(self.with_model(), recipe_version=VERSIONS[self.recipe])
+        return replace(self.with_model(), recipe_version=RECIPES[self.recipe].version)
 
     @classmethod
     def stored(cls, body: Mapping[str, Any]) -> "Settings":

@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
     arguments.check_apart(args.output, args.model)
     check_output(args.output, overwrite=args.overwrite)
     about = {"distilled_from": short_name(args.model), "data": args.unlabelled.resolve().name}
-    options = Options(epochs=args.epochs, seed=args.seed, about=about, progress=True)
+    options = Options(seed=args.seed, about=about, progress=True)
     teacher = arguments.load_classifier(args)
     spec, device = teacher.spec, training_device(args.device, args.precision)
     texts = read_unlabelled(args.unlabelled, read_options(args), spec.pair, teacher.columns)
@@ -58,7 +58,14 @@ def run(args: argparse.Namespace) -> None:
     with work_folder(args.output, overwrite=args.overwrite) as work:
         options = replace(options, folder=work, owns_process=True)
         with open_job(options, device, args.precision) as job:
-            asked = texts, spec, teacher.about, sorted(teacher.trained_on), args.student
+            asked = (
+                texts,
+                spec,
+                teacher.about,
+                sorted(teacher.trained_on),
+                args.student,
+                args.epochs,
+            )
             settle(job, asked, options, len(texts))
             student = distill(job, teacher, texts, args.student, args.epochs)
             storing.save(student, args.output, overwrite=args.overwrite, log=job.log)

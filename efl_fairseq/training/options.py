@@ -9,13 +9,8 @@ from typing import Any, Literal
 
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.errors import UserError, listed
+from efl_fairseq.training.recipes import RECIPES
 
-# A recipe's version rises when its answers change, and is part of a benchmark result's name.
-# The paper's readings are settings of their own there.
-VERSIONS = {"default": 2, "instant": 1, "fast": 1, "blend": 1, "paper": 1}
-RECIPES = tuple(VERSIONS)
-# These fine-tune the entailment model. The others fit a head on frozen features.
-FINE_TUNED = ("blend", "paper")
 MOST_EPOCHS = 10_000
 
 
@@ -66,11 +61,6 @@ class Options:
         _check("max_rows", self.max_rows, Integral)
         _check("learning_rate", self.learning_rate, Real)
         _check("max_minutes", self.max_minutes, Real)
-        if self.recipe in ("instant", "fast") and (self.epochs or self.learning_rate):
-            raise UserError(
-                f"The recipe {self.recipe} tunes no weights, so it has no epochs or learning "
-                "rate. Leave them out, or choose the recipe blend."
-            )
 
 
 def _check(name: str, value: Any, kind: type, most: float = math.inf) -> None:

@@ -1,12 +1,19 @@
-"""Checks what was asked, and hands the rows to a recipe. Every door to training comes here."""
+"""The one way into training, for the command, the estimators, the benchmarks and the page.
 
-import logging
-from collections.abc import Sequence
+`fit` refuses what cannot work before any model is loaded, turns class weights into row weights,
+runs the recipe, and records on the new model how it was made and which rows it was given.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
+from typing import Any
 
 from efl_fairseq import __version__
 from efl_fairseq.classifier.classifier import Classifier
-from efl_fairseq.corpus.dataset import Dataset
+from efl_fairseq.corpus.dataset import Dataset, label_key
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import labels_with_rows
 from efl_fairseq.corpus.spec import TaskSpec
@@ -14,11 +21,10 @@ from efl_fairseq.errors import UserError, listed
 from efl_fairseq.network.device import pick_device
 from efl_fairseq.training import blend, default, fast, instant, paper
 from efl_fairseq.training.continue_model import specify
-from efl_fairseq.training.options import FINE_TUNED, VERSIONS, Options
+from efl_fairseq.training.options import Options
+from efl_fairseq.training.recipes import RECIPES
 
-logger = logging.getLogger(__name__)
-
-RECIPES = {
+_FITS = {
     "default": default.fit,
     "instant": instant.fit,
     "fast": fast.fit,
@@ -28,40 +34,127 @@ RECIPES = {
 
 
 def train(data: Dataset, options: Options, template: str | None = None) -> Classifier:
-    """As `efl train`."""
+    """Trains on rows as they were read from a file: `prepare`, and then `fit`."""
     return fit(*prepare(data, options, template))
 
 
 def prepare(
     data: Dataset, options: Options, template: str | None
 ) -> tuple[list[Example], TaskSpec, Options]:
-    """Describes the labels, and continues `options.model` if it has this task.
+    """Returns the arguments of `fit`: the rows, with those of a continued model, and their task.
 
     `template` describes the labels that `options.candidates` leave out.
     """
     columns = {"text_columns": data.text_columns or None, "pair_column": data.pair_column}
-    options = replace(options, about={**columns, **options.about})
-    if options.recipe == "default" and (options.epochs or options.learning_rate):
-        logger.info("Epochs and a learning rate tune the entailment model: the recipe is blend.")
-        options = replace(options, recipe="blend")
-    return specify(data, options, template)
+    return specify(data, replace(options, about={**columns, **options.about}), template)
 
 
 def fit(rows: Sequence[Example], spec: TaskSpec, options: Options) -> Classifier:
-    _check(rows, spec, options)
-    made = RECIPES[options.recipe](rows, spec, options)
-    about = {"recipe": options.recipe, "recipe_version": VERSIONS[options.recipe]}
+    """Trains a classifier for `spec` on `rows`, with the recipe that `options` name.
+
+    A recipe sees only rows of some weight, with `class_weight` already multiplied in, and
+    `class_shares` that name every label and add up to 1. The model keeps all the rows as they were
+    given, whichever of them the recipe learnt from.
+    """
+    recipe = RECIPES[options.recipe]
+    class_weight = _class_weights(rows, spec, options.class_weight)
+    class_shares = _class_shares(spec, options.class_shares)
+    weighted = _weighted(rows, class_weight)
+    options = replace(options, class_weight=None, class_shares=class_shares)
+    _check(weighted, spec, options)
+
+    classifier = _FITS[options.recipe](weighted, spec, options)
+
+    about = {"recipe": options.recipe, "recipe_version": recipe.version}
     about |= {"rows_given": len(rows), "seed": options.seed, **options.about}
-    return made.noting(**about, made_with=f"efl-fairseq {__version__}")
+    if class_weight:
+        about["class_weight"] = class_weight
+    if class_shares:
+        about["class_shares"] = class_shares
+    outsiders = (replace(row, label=None) for row in options.outsiders)
+    classifier = replace(classifier, rows=(*rows, *outsiders))
+    return classifier.noting(**about, made_with=f"efl-fairseq {__version__}")
+
+
+def _class_weights(rows: Sequence[Example], spec: TaskSpec, asked: Any) -> dict[str, float]:
+    """Returns the weight of each class that has one. "balanced" gives all classes equal totals."""
+    for row in rows:
+        if not _is_amount(row.weight):
+            raise UserError(f"A row's weight is {row.weight!r}. Give numbers of 0 or more.")
+    if asked is None:
+        return {}
+    if not (isinstance(asked, str) and asked == "balanced"):
+        return _by_label("class_weight", asked, spec)
+    _check_has_classes("class_weight", spec)
+    totals: dict[str, float] = defaultdict(float)
+    for row in rows:
+        if row.weight:
+            totals[str(row.label)] += row.weight
+    mean = sum(totals.values()) / max(len(totals), 1)
+    return {label: mean / total for label, total in totals.items()}
+
+
+def _class_shares(spec: TaskSpec, asked: Any) -> dict[str, float] | None:
+    """Returns each label's share, scaled to add up to 1, so that counts and percentages do too."""
+    if asked is None:
+        return None
+    shares = _by_label("class_shares", asked, spec)
+    if missing := [label for label in spec.labels if not shares.get(label)]:
+        raise UserError(f"class_shares has no share for {listed(missing)}. Give each one above 0.")
+    return {label: shares[label] / sum(shares.values()) for label in spec.labels}
+
+
+def _by_label(name: str, asked: Any, spec: TaskSpec) -> dict[str, float]:
+    """Checks a number for each of some classes, and spells the classes as the task does."""
+    _check_has_classes(name, spec)
+    if not isinstance(asked, Mapping):
+        raise UserError(f"{name} is {asked!r}. Give a number for each class, by its label.")
+    labels = {label_key(label): label for label in spec.labels}
+    amounts = {}
+    for given, amount in asked.items():
+        label = given if given in spec.labels else labels.get(label_key(str(given)))
+        if label is None:
+            raise UserError(
+                f"{name} names {given!r}, which is no label. The labels are {listed(spec.labels)}."
+            )
+        if not _is_amount(amount):
+            raise UserError(f"{name} of {given!r} is {amount!r}. Give a number of 0 or more.")
+        amounts[label] = float(amount)
+    return amounts
+
+
+def _check_has_classes(name: str, spec: TaskSpec) -> None:
+    if spec.kind != "classification":
+        raise UserError(f"{name} is for tasks where each row has one class. Leave it out.")
+
+
+def _is_amount(value: Any) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < math.inf
+
+
+def _weighted(rows: Sequence[Example], class_weight: Mapping[str, float]) -> list[Example]:
+    """Multiplies each row's weight by its class's, and leaves out the rows that weigh nothing."""
+    if class_weight:
+        rows = [replace(r, weight=r.weight * class_weight.get(str(r.label), 1.0)) for r in rows]
+    counted = [row for row in rows if row.weight]
+    if rows and not counted:
+        raise UserError("Every row has a weight of zero, which leaves nothing to learn.")
+    return counted
 
 
 def _check(rows: Sequence[Example], spec: TaskSpec, options: Options) -> None:
+    """Refuses a request that the recipe could not meet."""
     pick_device(options.device, options.precision)
-    tuned = options.recipe in FINE_TUNED
-    if not rows and (tuned or options.unlabelled is None):
+    if RECIPES[options.recipe].tunes_entailment:
+        _check_fine_tuning(rows, options)
+    elif options.epochs or options.learning_rate:
         raise UserError(
-            f"The recipe {options.recipe} needs labelled rows. Give some"
-            + (", or choose the recipe instant." if tuned else ", or unlabelled texts.")
+            f"The recipe {options.recipe} does not tune the entailment model, so it has no epochs "
+            "or learning rate. Leave them out, or choose --recipe blend."
+        )
+    if not rows and options.unlabelled is None:
+        raise UserError(
+            f"The recipe {options.recipe} needs labelled rows. Give some, or unlabelled texts."
         )
     present = [spec.labels[index] for index in labels_with_rows(rows, spec)] if rows else []
     if spec.kind == "classification" and len(present) == 1:
@@ -76,12 +169,27 @@ def _check(rows: Sequence[Example], spec: TaskSpec, options: Options) -> None:
             f"A budget of {options.max_rows} rows is too small. Allow {len(present) or 2} or more."
         )
     if options.none_of_these or options.outsiders:
-        if tuned:
-            raise UserError(
-                f"The recipe {options.recipe} cannot answer none of these. Choose default, "
-                "instant or fast."
-            )
         if spec.kind != "classification" or spec.pair:
             raise UserError("None of these is for classes of single texts. Leave it out.")
         if len(rows) <= len(present):
             raise UserError("None of these needs two rows of some class, to know its spread.")
+
+
+def _check_fine_tuning(rows: Sequence[Example], options: Options) -> None:
+    """Refuses what only a head on frozen features can do."""
+    if not rows:
+        raise UserError(
+            f"The recipe {options.recipe} needs labelled rows. Give some, or choose the recipe "
+            "instant."
+        )
+    weights = [row.weight for row in rows]
+    if options.none_of_these or options.outsiders:
+        lack = "answer none of these"
+    elif options.class_shares:
+        lack = "take class shares"
+    elif not math.isclose(min(weights), max(weights)):
+        lack = "give rows or classes different weights"
+    else:
+        return
+    frozen = ", ".join(name for name, recipe in RECIPES.items() if not recipe.tunes_entailment)
+    raise UserError(f"The recipe {options.recipe} cannot {lack}. Choose one of {frozen}.")
