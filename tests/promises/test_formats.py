@@ -1,7 +1,8 @@
 """What was stored in each released format still opens, with the same answers.
 
 The files in `v1/`, `v2/` and `pickles/` hold random weights and made-up rows. Never write them
-anew: a new format version gets a folder of its own.
+anew: a new format version gets a folder of its own. `answers.json` has what the release that
+wrote each model answered in fp32.
 """
 
 import json
@@ -9,11 +10,15 @@ import pickle
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from efl_fairseq import EntailmentClassifier
 from efl_fairseq.benchmarks.results import read_all
+from efl_fairseq.classifier.loading import load
+from efl_fairseq.classifier.storing import save
 from efl_fairseq.errors import UserError
+from efl_fairseq.export import report
 from efl_fairseq.plugin.binarized import Binarized
 from efl_fairseq.training.fairseq_process import run_fairseq
 from efl_fairseq.training.hyperparameters import Hyperparameters, command_line
@@ -21,6 +26,9 @@ from efl_fairseq.zoo.folder import ModelFolder
 
 V1 = Path(__file__).with_name("v1")
 V2 = V1.with_name("v2")
+TEXTS = (V1 / "texts.txt").read_text().splitlines()
+PAIRS = list(zip(TEXTS, TEXTS[1:] + TEXTS[:1], strict=True))
+V2_ANSWERS = json.loads((V2 / "answers.json").read_text())
 
 
 def stored(name, folder=V1):
@@ -34,8 +42,7 @@ def test_a_model_gives_the_same_answers(efl, name):
     for row, old in zip(found, expected, strict=True):
         assert row["label"] == old["label"] and row.keys() >= old.keys()
         assert row["scores"] == pytest.approx(old["scores"], abs=1e-4)
-    texts = (V1 / "texts.txt").read_text().splitlines()
-    assert list(EntailmentClassifier.load(V1 / name).predict(texts)) == [
+    assert list(EntailmentClassifier.load(V1 / name).predict(TEXTS)) == [
         r["label"] for r in expected
     ]
 
@@ -49,10 +56,58 @@ def test_a_version_2_model_gives_the_same_answers_and_keeps_its_rows(efl, name):
         assert row["similar"][0]["text"] == old["similar"][0]["text"]
 
 
+def assert_same_answers(model, expected, texts=TEXTS):
+    assert list(model.predict(texts)) == pytest.approx(expected["labels"], abs=1e-4)
+    if "probabilities" in expected:
+        np.testing.assert_allclose(model.predict_proba(texts), expected["probabilities"], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["regression", "pairs", "none", "deberta", "paper"])
+def test_each_kind_of_version_2_model_opens_whole_and_can_be_saved_again(name, tmp_path):
+    model, expected = load(V2 / name, device="cpu", precision="fp32"), V2_ANSWERS[name]
+    save(model, tmp_path / "again")
+    again = load(tmp_path / "again", device="cpu", precision="fp32")
+    for opened in (model, again):
+        assert_same_answers(opened, expected, PAIRS if name == "pairs" else TEXTS)
+        assert (len(opened.rows) if opened.rows else None) == expected["rows"]
+        assert opened.trained_on == model.trained_on != frozenset()
+
+
+@pytest.mark.parametrize("name", ["v2-classifier.pickle", "v2-regressor.pickle"])
+def test_a_version_2_pickle_gives_the_same_answers_and_pickles_again(name):
+    model = pickle.loads((V1.with_name("pickles") / name).read_bytes())
+    assert_same_answers(model, V2_ANSWERS[name])
+    assert_same_answers(pickle.loads(pickle.dumps(model)), V2_ANSWERS[name])
+    assert model.get_params()["embedder"] == "tiny-embedder" and model.estimate_["rows"] == 18
+
+
+def test_a_stored_fairseq_run_trains_further(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(V2 / "default" / "parts" / "entailment", "tiny-nli")
+    shutil.copytree(V2 / "paper", "paper")
+    options = (
+        "--user-dir efl_fairseq --task entailment_fewshot --criterion entailment_fewshot --cpu "
+        "--arch efl_roberta --optimizer adam --lr 1e-2 --batch-size 4 --max-epoch 5 "
+        "--pretrained tiny-nli --save-dir paper"
+    )
+    run_fairseq([str(V1 / "bin"), *options.split()], tmp_path / "log")
+    before, after = load(V2 / "paper"), load(tmp_path / "paper")
+    assert (before.about["epochs"], after.about["epochs"]) == (4, 5)
+    assert after.predict(TEXTS)[4] == before.predict(TEXTS)[4]
+
+
+def test_a_stored_export_is_read_and_recognised(efl, tmp_path):
+    record = report.FORMAT.read(V2 / "exported" / "export.json")
+    assert record["labels"] == ["billing", "delivery"] and record["agreement"]["same_label"] == 1
+    place = shutil.copytree(V2 / "exported", tmp_path / "exported")
+    assert "already an export" in efl.refusal("export", V2 / "paper", "--to", "hf", "-o", place)
+    efl("export", V2 / "paper", "--to", "hf", "-o", place, "--overwrite")
+    assert report.FORMAT.read(place / "export.json")["to"] == "hf"
+
+
 def test_a_pickled_estimator_gives_the_same_answers():
     model = pickle.loads((V1.with_name("pickles") / "v1.pickle").read_bytes())
-    texts = (V1 / "texts.txt").read_text().splitlines()
-    assert list(model.predict(texts)) == [row["label"] for row in stored("student.jsonl")]
+    assert list(model.predict(TEXTS)) == [row["label"] for row in stored("student.jsonl")]
     assert model.get_params()["none_of_these"] is False
 
 
