@@ -1,18 +1,33 @@
-"""Writing that is all or nothing, and JSON documents that carry a format version."""
+"""Writes files and folders safely, and reads JSON documents that carry a format version.
+
+An output is written in a hidden workspace beside its place, and moved there once it is whole. It
+replaces nothing that it was not meant to, and is no more open than its sources. The workspace is
+locked while its run lives, so that the next write to that folder can clear what a killed run left.
+"""
 
 import errno
 import io
+import itertools
 import json
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from efl_fairseq.errors import UserError
+
+WINDOWS = os.name == "nt"
+# The files or folders that an output's texts came from. Devices and missing paths are ignored.
+Sources = Path | Sequence[Path | None] | None
+# In a workspace: its lock, the output, and the folder that the output is replacing.
+_LOCK, _NEW, _OLD = "lock", "new", "old"
 
 
 class ClosedStream(io.TextIOBase):
@@ -25,6 +40,20 @@ class ClosedStream(io.TextIOBase):
         raise UserError("It is closed. Give a file.")
 
 
+class KeptBeside(UserError):
+    """The output's name was taken by the time it was ready, so the output is at `path`."""
+
+    def __init__(self, wanted: Path, path: Path) -> None:
+        super().__init__(wanted, path)
+        self.wanted, self.path = wanted, path
+
+    def __str__(self) -> str:
+        return (
+            f"{self.wanted} was made or taken into use meanwhile, and is left as it is. "
+            f"The output is in {self.path}."
+        )
+
+
 def check_place(path: Path) -> None:
     """Refuses a path where nothing can be made. Call it before long work."""
     folder = next(filter(os.path.lexists, Path(os.path.realpath(path)).parents), path)
@@ -32,29 +61,90 @@ def check_place(path: Path) -> None:
         raise UserError(f"{folder}: Not a folder, so it cannot hold {path.name}. Check the path.")
     if not os.access(folder, os.W_OK | os.X_OK):
         raise UserError(f"{folder} cannot be written to. Choose another place.")
-
-
-def _beside(path: Path, suffix: str) -> Path:
-    """A hidden name that no other process or thread has, of a length that any disk allows."""
-    return path.absolute().with_name(f".{path.name[:40]}.{os.urandom(4).hex()}.{suffix}")
+    if WINDOWS and path.is_file():
+        try:
+            path.open("r+b").close()
+        except PermissionError:
+            raise UserError(
+                f"{path} is open in another program, or read-only. Close it, or choose another."
+            ) from None
 
 
 @contextmanager
-def _scratch_for(path: Path) -> Iterator[Path]:
-    """If the block fails, the folders made for `path` go again, and the error names `path`."""
-    check_place(path)
-    scratch = _beside(path, "partial")
-    made = [parent for parent in scratch.parents if not parent.exists()]
-    scratch.parent.mkdir(parents=True, exist_ok=True)
-    try:
+def atomic_file(path: Path, *, overwrite: bool | None = None, like: Sources = ()) -> Iterator[Path]:
+    """Yields an empty scratch file that becomes `path` only if the block ends without an error.
+
+    With `overwrite=False` nothing is ever replaced, and by default only a file that was there when
+    the block began. Where another file has the name, both survive, and `KeptBeside` says where ours
+    is. The result is no more open than what it replaces, or than the sources that it is `like`.
+    """
+    if overwrite is None:
+        overwrite = os.path.lexists(path)
+    with _workspace(path) as workspace:
+        scratch = workspace / _NEW
+        scratch.touch()
+        usual_mode = scratch.stat().st_mode
         yield scratch
+        # Some libraries, such as safetensors, put a file of another mode in the scratch's place.
+        _set_mode(scratch, usual_mode, path, like)
+        if overwrite:
+            with suppress(PermissionError):  # Windows replaces no file that a program has open.
+                scratch.replace(path)
+                return
+        _take_free_name(scratch, path)
+
+
+@contextmanager
+def atomic_folder(path: Path, *, overwrite: bool = True, like: Sources = ()) -> Iterator[Path]:
+    """Yields an empty scratch folder that becomes `path`, with the guarantees of `atomic_file`.
+
+    It replaces only what `path` held when the block began, which the caller has checked.
+    """
+    target = path.resolve() if path.is_symlink() or path.name in ("", "..") else path
+    replaceable = set(target.rglob("*")) if overwrite else set()
+    with _workspace(target) as workspace:
+        scratch = workspace / _NEW
+        scratch.mkdir()
+        yield scratch
+        for entry in (scratch, *scratch.rglob("*")):
+            replaced = target / entry.relative_to(scratch)
+            _set_mode(entry, entry.stat().st_mode, replaced, [target, *_as_list(like)])
+        if target.is_dir() and set(target.rglob("*")) <= replaceable:
+            (workspace / _OLD).mkdir()
+            with suppress(PermissionError):  # Windows moves no folder that has an open file.
+                target.rename(workspace / _OLD / target.name)
+        _take_free_name(scratch, target)
+
+
+@contextmanager
+def _workspace(path: Path) -> Iterator[Path]:
+    """Yields a hidden, private folder beside `path`, which is locked for as long as it is in use.
+
+    If the block fails, the folders made for `path` go again, and the error names `path`.
+    """
+    check_place(path)
+    # The name is no other process's or thread's, and has a length that any disk allows.
+    workspace = path.absolute().with_name(f".{path.name[:40]}.{os.urandom(4).hex()}.partial")
+    new_parents = [parent for parent in workspace.parents if not parent.exists()]
+    clear_abandoned(workspace.parent)
+    lock = FileLock(workspace / _LOCK)
+    try:
+        workspace.mkdir(mode=0o700, parents=True)
+        try:
+            with suppress(OSError, NotImplementedError):  # Some network disks have no locks.
+                lock.acquire()
+            yield workspace
+        finally:
+            _empty(workspace)
+            lock.release()
+            shutil.rmtree(workspace, ignore_errors=True)
     except BaseException as error:
         if isinstance(error, OSError):
             is_full = error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
-            if (is_full and not error.filename) or str(error.filename).startswith(str(scratch)):
+            if (is_full and not error.filename) or str(error.filename).startswith(str(workspace)):
                 error.filename = str(path)
         with suppress(OSError):
-            for folder in made:
+            for folder in new_parents:
                 folder.rmdir()
         # Libraries written in Rust, such as safetensors, give the system's error only as text.
         if code := re.search(r"\(os error (\d+)\)$", str(error)):
@@ -62,48 +152,97 @@ def _scratch_for(path: Path) -> Iterator[Path]:
         raise
 
 
-@contextmanager
-def atomic_file(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that becomes `path` only if the block ends without an error."""
-    with _scratch_for(path) as scratch:
+def clear_abandoned(folder: Path) -> None:
+    """Deletes the partial copies that killed runs left in `folder`, and none of a live run."""
+    for workspace in folder.glob(f".*.{'[0-9a-f]' * 8}.partial"):
+        # A live run's lock raises Timeout, which is an OSError.
+        with suppress(OSError, NotImplementedError):
+            if workspace.is_symlink() or workspace.is_file():
+                workspace.unlink()
+            # A run that has only just begun may not hold its lock yet, but then has no content.
+            elif any(entry.name != _LOCK for entry in workspace.iterdir()):
+                with FileLock(workspace / _LOCK, timeout=0):
+                    _empty(workspace)
+                shutil.rmtree(workspace)
+
+
+def _empty(workspace: Path) -> None:
+    """Deletes a workspace's folders, but first puts back one that was left without a successor."""
+    for old in (workspace / _OLD).glob("*"):
+        if (workspace / _NEW).exists() and not os.path.lexists(workspace.parent / old.name):
+            old.rename(workspace.parent / old.name)
+    for name in (_OLD, _NEW):
+        shutil.rmtree(workspace / name, ignore_errors=True)
+
+
+def _take_free_name(scratch: Path, path: Path) -> None:
+    """Moves `scratch` to `path`, or else to the first free name like it, and replaces nothing."""
+    others = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    for name in itertools.chain([path], others):
+        if os.path.lexists(name):
+            continue
         try:
-            yield scratch
-            # A private file stays private. Some file systems have no modes.
-            with suppress(OSError):
-                shutil.copymode(path, scratch)
-            scratch.replace(path)
-        finally:
-            scratch.unlink(missing_ok=True)
+            os.link(scratch, name)  # Unlike a rename, it fails if the name was taken just now.
+        except FileExistsError:
+            continue
+        except OSError:  # A folder, or a disk without links.
+            scratch.rename(name)
+        if name != path:
+            raise KeptBeside(path, name)
+        return
 
 
 @contextmanager
-def atomic_folder(path: Path) -> Iterator[Path]:
-    """As `atomic_file`, for a folder. The caller has checked that `path` may be replaced."""
-    with _scratch_for(path) as scratch:
-        try:
-            scratch.mkdir()
-            yield scratch
-            move_folder(scratch, path)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+def as_private_as(sources: Sources) -> Iterator[None]:
+    """Makes all that this process and its children create no more open than `sources`.
 
-
-def move_folder(source: Path, target: Path) -> None:
-    """Puts `source` in the place of `target`, which is deleted only once that has worked."""
-    target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    old = _beside(target, "replaced")
+    It sets the umask, so it is for a caller that owns the process.
+    """
+    usual = os.umask(0o077)
+    os.umask(usual if WINDOWS else usual | _closed_bits(sources, os.getegid()))
     try:
-        if target.exists():
-            target.rename(old)
-        source.rename(target)
+        yield
     finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
-        shutil.rmtree(old, ignore_errors=True)
+        os.umask(usual)
+
+
+def _as_list(sources: Sources) -> list[Path]:
+    paths = [sources] if sources is None or isinstance(sources, Path) else sources
+    return [path for path in paths if path is not None]
+
+
+def _closed_bits(sources: Sources, group: int) -> int:
+    """Returns the mode bits that would let in someone whom one of the `sources` keeps out."""
+    closed = 0
+    for source in _as_list(sources):
+        if source.is_file() or source.is_dir():
+            status = source.stat()
+            closed |= _unreadable_bits(status.st_mode)
+            if status.st_gid != group and not status.st_mode & stat.S_IROTH:
+                closed |= stat.S_IRWXG
+    return closed
+
+
+def _unreadable_bits(mode: int) -> int:
+    group = 0 if mode & stat.S_IRGRP else stat.S_IRWXG
+    return group | (0 if mode & stat.S_IROTH else stat.S_IRWXO)
+
+
+def _set_mode(new: Path, usual_mode: int, replaced: Path, like: Sources) -> None:
+    """Gives `new` the group and the mode of what it replaces, closed to all whom `like` is."""
+    mode = usual_mode
+    with suppress(OSError):  # Nothing is replaced, or its group is not one of ours.
+        old = replaced.stat()
+        if not WINDOWS and stat.S_IFMT(old.st_mode) == stat.S_IFMT(usual_mode):
+            mode = old.st_mode | (usual_mode & stat.S_IRWXU)
+            os.chown(new, -1, old.st_gid)
+    closed = _closed_bits([replaced, *_as_list(like)], new.stat().st_gid)
+    with suppress(OSError):  # Some disks have no modes.
+        new.chmod(stat.S_IMODE(mode) & ~closed & ~_unreadable_bits(usual_mode))
 
 
 def is_vacant(folder: Path) -> bool:
+    """Tells whether there is nothing at this path but, at most, an empty folder."""
     return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
 
 
@@ -115,6 +254,9 @@ def check_replaceable(
     `patterns` match the files of such a folder, and the first is the one that marks it.
     """
     check_place(path)
+    # A killed run may have left its copy inside the folder, or the folder itself in a workspace.
+    for folder in (path.resolve().parent, path):
+        clear_abandoned(folder)
     if is_vacant(path):
         return
     if not (path / patterns[0]).is_file():
@@ -126,8 +268,8 @@ def check_replaceable(
             raise UserError(f"{file} is no part of {what} and would be lost. Move it first.")
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic_file(path) as scratch:
+def write_text(path: Path, text: str, *, overwrite: bool = True, like: Sources = ()) -> None:
+    with atomic_file(path, overwrite=overwrite, like=like) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 

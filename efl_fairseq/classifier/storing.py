@@ -18,7 +18,7 @@ from efl_fairseq.classifier.parts.opening import load_part
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
-from efl_fairseq.files import atomic_folder, write_text
+from efl_fairseq.files import Sources, atomic_folder, write_text
 from efl_fairseq.zoo import folder as names
 from efl_fairseq.zoo.card import card, model_card
 from efl_fairseq.zoo.checksums import MANIFEST, Record, write_record
@@ -36,11 +36,22 @@ def save(
     keep_rows: bool = True,
     log: Path | None = None,
     option: str = "--overwrite",
+    like: Sources = (),
+    checked: bool = False,
 ) -> None:
-    """The folder appears whole or not at all. `log` is fairseq's, if it ran."""
-    check_output(path, overwrite=overwrite, option=option)
+    """Writes a model folder, which appears whole or not at all. `log` is fairseq's, if it ran.
+
+    The folder is no more open than the files that it is `like`. A caller that `checked` the place
+    before it trained does not lose the model if the place has been taken since: it goes beside it.
+    """
+    try:
+        check_output(path, overwrite=overwrite, option=option)
+    except UserError:
+        if not checked:
+            raise
+        overwrite = False
     scorer, listed = classifier.scorer, []
-    with atomic_folder(path) as folder:
+    with atomic_folder(path, overwrite=overwrite, like=like) as folder:
         if keep_rows and classifier.rows is not None:
             rows = ({"text": r.text, "second": r.second, "label": r.label} for r in classifier.rows)
             write_text(folder / names.ROWS, "".join(f"{json.dumps(row)}\n" for row in rows))
@@ -51,8 +62,6 @@ def save(
             _write_frozen(folder, classifier, scorer, listed)
         else:
             _write_finetuned(folder, classifier, scorer, listed)
-        # Writing took a while, and the user may have put something there since.
-        check_output(path, overwrite=overwrite, option=option)
 
 
 def card_of(classifier: Classifier, usage: str = "Use it with `efl predict FOLDER INPUT`.") -> str:

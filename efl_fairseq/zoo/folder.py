@@ -156,14 +156,10 @@ def read_weights(file: Path) -> dict[str, Tensor]:
 def write_weights(file: Path, weights: Mapping[str, Tensor]) -> None:
     tensors = {name: tensor.detach().float().cpu().contiguous() for name, tensor in weights.items()}
     with atomic_file(file) as scratch:
-        scratch.touch()
-        mode = scratch.stat().st_mode
         try:
             save_file(tensors, scratch, {"format": "pt"})  # Older transformers asks for this.
         except SafetensorError as error:
             raise UserError(f"Could not write the model to {file.parent}: {error}") from error
-        # safetensors makes the file private to its owner.
-        scratch.chmod(mode)
 
 
 def write_model(

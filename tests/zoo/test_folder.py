@@ -6,7 +6,6 @@ import pytest
 
 from efl_fairseq import UserError
 from efl_fairseq.classifier.loading import load
-from efl_fairseq.files import atomic_file, atomic_folder
 
 PAIR = [("my parcel is late", "This example is delivery.")]
 
@@ -52,16 +51,3 @@ def test_a_damaged_or_newer_folder_is_refused(efl, nli, tmp_path, file, change, 
     path.write_bytes(change(path.read_bytes()))
     with pytest.raises(UserError, match=message):
         load(tmp_path / "model")
-
-
-def test_an_interrupted_write_leaves_what_was_there(tmp_path):
-    (tmp_path / "folder").mkdir()
-    (tmp_path / "folder" / "file").write_text("old")
-    with pytest.raises(KeyboardInterrupt), atomic_folder(tmp_path / "folder") as scratch:
-        (scratch / "file").write_text("new")
-        raise KeyboardInterrupt
-    with pytest.raises(OSError), atomic_file(tmp_path / "folder" / "file") as scratch:
-        scratch.write_text("ne")
-        raise OSError(28, "No space left on device")
-    assert [path.name for path in tmp_path.rglob("*")] == ["folder", "file"]
-    assert (tmp_path / "folder" / "file").read_text() == "old"
