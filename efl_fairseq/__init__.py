@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from efl_fairseq.estimator import EntailmentClassifier, EntailmentRegressor
     from efl_fairseq.plugin.model import EflRobertaModel
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["EflRobertaModel", "EntailmentClassifier", "EntailmentRegressor", "UserError"]
 
 # Imported on first use, so that `efl --help` and `efl check` never load torch.

@@ -1,4 +1,4 @@
-"""The one exception for a user's mistake, and how a user's text is put in a message."""
+"""Defines the exception for a user's mistake, and puts a user's text safely in a message."""
 
 import re
 import sys
@@ -10,6 +10,13 @@ from contextlib import contextmanager
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # Room for a summary of a hundred labels, and still less than a screen.
 _LONGEST_LINE = 2000
+# Emphasis, code, links, images, table cells, formulas, entities, emoji codes and bare addresses.
+# An underscore within a word, as in `card_arrival`, is none of those.
+_MARKDOWN = re.compile(
+    r"[\\`*\[\]|~$]|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|:(?=//|[\w+-]+:)|(?<=www)\.",
+    re.IGNORECASE,
+)
+_LONGEST_CELL = 1000
 
 
 class UserError(ValueError):
@@ -17,7 +24,7 @@ class UserError(ValueError):
 
 
 def printable(value: object, most: int = 80) -> str:
-    """One line that a terminal only shows: control codes are spelled out, as in `\\x1b`.
+    """Returns one line that a terminal only shows: control codes are spelled out, as `\\x1b`.
 
     A text of over `most` characters loses its middle, since a message ends with its cure.
     """
@@ -29,8 +36,14 @@ def printable(value: object, most: int = 80) -> str:
 
 
 def printable_lines(message: object) -> str:
-    """As `printable`, for a whole message, whose line breaks are meant."""
+    """Makes each line of a message printable, and keeps the line breaks."""
     return "\n".join(printable(line, _LONGEST_LINE) for line in str(message).split("\n"))
+
+
+def markdown_text(value: object) -> str:
+    """Returns Markdown that only shows the text, for a table's cell or the middle of a line."""
+    text = _MARKDOWN.sub(r"\\\g<0>", printable(" ".join(str(value).split()), _LONGEST_CELL))
+    return text.replace("<", "&lt;")
 
 
 @contextmanager
@@ -45,7 +58,11 @@ def plain_exit() -> Iterator[None]:
 
 @contextmanager
 def plain_divergence() -> Iterator[None]:
-    """fairseq meets a gradient that is not finite with a search for its source, which may fail."""
+    """Turns a diverged training run into a UserError.
+
+    fairseq meets a gradient that is not finite with a search for its source, which may itself
+    fail, so the whole chain of exceptions is searched.
+    """
     try:
         yield
     except Exception as error:

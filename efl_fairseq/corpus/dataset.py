@@ -8,10 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from efl_fairseq.corpus.cells import counted, name_rows
+from efl_fairseq.corpus.cells import MAX_LABEL_CHARACTERS, MAX_TEXT_CHARACTERS, counted, name_rows
 from efl_fairseq.corpus.examples import Example, Label
-from efl_fairseq.corpus.limits import MAX_LABEL_CHARACTERS, MAX_LABELS, MAX_TEXT_CHARACTERS
-from efl_fairseq.corpus.spec import Kind
+from efl_fairseq.corpus.spec import MAX_LABELS, Kind
 from efl_fairseq.errors import UserError, listed
 
 _WHOLE_WITH_POINT = re.compile(r"([+-]?[0-9]+)(\.0+|,00?)")
@@ -42,6 +41,9 @@ class Dataset:
     `set_aside` divides `unlabelled` by reason. `format` is the tool whose export was read.
     `renamed` gives the name of each label that the file writes as a number or with a prefix.
     `is_label_guessed` is whether the column of labels was chosen by its values alone.
+
+    `corrections` are the digests of the rows whose label a person gave in place of a model's, and
+    `guesses` of those whose label is only a model's.
     """
 
     examples: list[Example]
@@ -58,6 +60,8 @@ class Dataset:
     format: str | None = None
     renamed: dict[str, str] = field(default_factory=dict)
     is_label_guessed: bool = False
+    corrections: frozenset[str] = frozenset()
+    guesses: frozenset[str] = frozenset()
 
 
 def _tidy(label: str) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from efl_fairseq.corpus.cells import MAX_LABEL_CHARACTERS
 from efl_fairseq.corpus.dataset import Dataset, NoLabels, label_key
-from efl_fairseq.corpus.limits import MAX_LABEL_CHARACTERS
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError, listed, printable
 

@@ -4,9 +4,8 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
-from efl_fairseq.corpus.cells import cell_text
+from efl_fairseq.corpus.cells import MAX_TEXT_CHARACTERS, cell_text
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.corpus.limits import MAX_TEXT_CHARACTERS
 from efl_fairseq.errors import UserError, listed
 
 logger = logging.getLogger(__name__)

@@ -1,7 +1,4 @@
-"""Limits on input, well above real use. What is past them is refused before work starts."""
+"""Moved to `cells` and `spec`."""
 
-MAX_TEXT_CHARACTERS = 1_000_000
-MAX_LABELS = 5_000
-MAX_LABEL_CHARACTERS = 1_000
-MAX_NESTING = 32
-MAX_DESCRIPTION_TOKENS = 128
+from efl_fairseq.corpus.cells import MAX_LABEL_CHARACTERS, MAX_NESTING, MAX_TEXT_CHARACTERS  # noqa: F401
+from efl_fairseq.corpus.spec import MAX_DESCRIPTION_TOKENS, MAX_LABELS  # noqa: F401

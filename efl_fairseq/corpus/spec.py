@@ -1,12 +1,28 @@
-"""What a task is: its kind, its labels and the sentences that describe them."""
+"""Defines a task: its kind, its labels and the sentences that describe them."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
 
-from efl_fairseq.corpus.limits import MAX_LABELS
 from efl_fairseq.errors import UserError, listed
 
 Kind = Literal["classification", "multilabel", "regression"]
+
+# Limits well above real use. What is past them is refused before work starts.
+MAX_LABELS = 5_000
+MAX_DESCRIPTION_TOKENS = 128
+
+# Where the paper's method can be read in several ways. The first of each is the default.
+NEGATIVES = ("fresh", "once", "all")
+NEGATIVES_HELP = (
+    "the paper's method on more than two classes: a description's negatives are as many texts as "
+    "its own, drawn fresh each epoch or once, or all texts of the other classes"
+)
+BINARY_HEADS = ("log-odds", "drop-neutral", "three-way", "new")
+BINARY_HEADS_HELP = (
+    "how the paper's method gets yes or no from three NLI classes: log-odds (entailment against "
+    "both others), drop-neutral (against contradiction), three-way (a negative is trained as "
+    "contradiction) or new (a random head of two classes)"
+)
 
 
 @dataclass(frozen=True)
@@ -23,12 +39,13 @@ class Prompt:
 
 @dataclass(frozen=True)
 class TaskSpec:
-    """Scores, targets and descriptions all follow the order of `labels`.
+    """Says what a model is asked to predict.
 
-    Of two labels, the last is the positive one. A pair task without descriptions asks whether the
-    text entails its second text: its labels run (not entailment, entailment) or (contradiction,
-    neutral, entailment). Regression has no labels, and for single texts one description, of the
-    high end of `value_range`.
+    Scores, targets and descriptions all follow the order of `labels`. Of two labels, the last is
+    the positive one. A pair task without descriptions asks whether the text entails its second
+    text: its labels run (not entailment, entailment) or (contradiction, neutral, entailment).
+    Regression has no labels, and for single texts one description, of the high end of
+    `value_range`.
     """
 
     kind: Kind
@@ -82,11 +99,12 @@ class TaskSpec:
 
     @property
     def suits_embedder(self) -> bool:
-        """An embedder draws the texts of a class together, which suits no pair and no score."""
+        """Whether the task has classes of single texts, which an embedder can draw together."""
         return self.kind != "regression" and not self.pair
 
     @property
     def outputs(self) -> int:
+        """The number of scores for each row."""
         return len(self.labels) or 1
 
     def to_dict(self) -> dict[str, Any]:
@@ -105,3 +123,13 @@ class TaskSpec:
             value_range=(value_range[0], value_range[1]) if value_range else None,
             prompt=Prompt(prompt["template"], tuple(prompt["words"])) if prompt else None,
         )
+
+
+def draws_negatives(spec: TaskSpec) -> bool:
+    """Returns whether the paper's method samples negatives, as it does among three classes up."""
+    return spec.kind == "classification" and len(spec.descriptions) > 2
+
+
+def asks_yes_or_no(spec: TaskSpec) -> bool:
+    """Returns whether the three NLI classes are reduced to two. Three-way inference keeps them."""
+    return spec.kind == "classification" and not (spec.is_inference and spec.outputs == 3)

@@ -1,6 +1,6 @@
 import pytest
 
-from efl_fairseq.corpus.language import looks_foreign
+from efl_fairseq.corpus.cells import looks_foreign
 
 
 @pytest.mark.parametrize(

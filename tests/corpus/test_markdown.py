@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from efl_fairseq.corpus.markdown import markdown_text
+from efl_fairseq.errors import markdown_text
 
 PIECES = [*"\\`*_[]()!<>|~$&#;: a1é", "&amp;", "![i](x.png)", "<b>", "<http://x.org>", "__"]
 
