@@ -18,10 +18,10 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def embedders(tmp_path_factory, own_cache):
-    """Puts tiny stand-ins for the zoo's sentence encoders in the cache, so none is downloaded."""
+    """Caches tiny stand-ins for the zoo's embedders and DeBERTas, so none is downloaded."""
     from efl_fairseq.zoo.names import NAMED
     from efl_fairseq.zoo.resolve import cached_at, resolve
-    from tests.tiny import write_embedder
+    from tests.tiny import write_deberta, write_embedder
 
     root = tmp_path_factory.mktemp("embedders")
     for name, family in (("mpnet.base", "mpnet"), ("minilm.l12", "bert")):
@@ -29,7 +29,16 @@ def embedders(tmp_path_factory, own_cache):
         resolve(root / family).copy_to(cached_at(NAMED[name]))
     for name in ("e5.base", "minilm.multilingual"):
         resolve(root / "bert").copy_to(cached_at(NAMED[name]))
+    for name, layers in (("deberta.base.zeroshot", 2), ("deberta.large.zeroshot", 3)):
+        write_deberta(root / name, layers=layers)
+        resolve(root / name).copy_to(cached_at(NAMED[name]))
     return root
+
+
+@pytest.fixture(scope="session")
+def deberta(embedders):
+    """A tiny DeBERTa-v3 entailment checkpoint in the Hugging Face layout."""
+    return embedders / "deberta.large.zeroshot"
 
 
 @pytest.fixture(scope="session")

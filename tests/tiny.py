@@ -4,6 +4,7 @@ import csv
 import itertools
 import json
 import random
+import string
 from dataclasses import replace
 
 import sentencepiece
@@ -22,8 +23,18 @@ WORDS = {
 FILLER = ["my", "the", "please", "help", "with", "this", "today", "again", "problem", "about"]
 NLI = ("contradiction", "neutral", "entailment")
 SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
+DEBERTA = {
+    "relative_attention": True,
+    "share_att_key": True,
+    "position_biased_input": False,
+    "pos_att_type": ["p2c", "c2p"],
+    "position_buckets": 16,
+    "norm_rel_ebd": "layer_norm",
+    "type_vocab_size": 0,
+    "pooler_hidden_size": 64,
+}
 # Random weights need far more training than a real checkpoint.
-LEARN = ("--epochs", "40", "--learning-rate", "2e-3")
+LEARN = ("--recipe", "blend", "--epochs", "40", "--learning-rate", "2e-3")
 
 
 def sentence(label, rng):
@@ -66,24 +77,41 @@ def _write_sentencepiece(folder):
     return len(model) + 2
 
 
-def write_checkpoint(folder, *, classes=NLI, family="roberta", layers=3):
+def _write_unigram(folder):
+    """DeBERTa's tokenizer, whose special tokens are also pieces that a text can spell."""
+    specials = ["[PAD]", "[CLS]", "[SEP]", "[UNK]"]
+    words = sorted({word.strip(".") for text in _corpus() for word in text.split()})
+    pieces = [(token, 0.0) for token in specials] + [(f"▁{word}", -3.0) for word in words]
+    pieces += [(letter, -6.0) for letter in "▁" + string.ascii_letters + string.punctuation]
+    tokenizer = transformers.DebertaV2Tokenizer(vocab=pieces, unk_id=3)
+    tokenizer.save_pretrained(folder)
+    return len(tokenizer)
+
+
+def write_deberta(folder, *, classes=("entailment", "not_entailment"), **settings):
+    """A DeBERTa-v3, unless `settings` change it. Distances past 8 share buckets."""
+    return write_checkpoint(folder, classes=classes, family="deberta-v2", **DEBERTA | settings)
+
+
+def write_checkpoint(folder, *, classes=NLI, family="roberta", layers=3, **settings):
     """`classes=None` gives a plain model with its language-model head. Returns the reference."""
     folder.mkdir(parents=True, exist_ok=True)
+    writers = {"roberta": _write_bpe, "deberta-v2": _write_unigram}
     config = transformers.AutoConfig.for_model(
         family,
-        vocab_size=_write_bpe(folder) if family == "roberta" else _write_sentencepiece(folder),
+        vocab_size=writers.get(family, _write_sentencepiece)(folder),
         hidden_size=64,
         num_hidden_layers=layers,
         num_attention_heads=4,
         intermediate_size=128,
         max_position_embeddings=130,
-        type_vocab_size=1,
         layer_norm_eps=1e-5,
         initializer_range=0.15,
         hidden_dropout_prob=0.01,
         attention_probs_dropout_prob=0.01,
         id2label=dict(enumerate(classes or "ab")),
         label2id={name: index for index, name in enumerate(classes or "ab")},
+        **{"type_vocab_size": 1} | settings,
     )
     kind = "AutoModelForSequenceClassification" if classes else "AutoModelForMaskedLM"
     with torch.random.fork_rng([]):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from efl_fairseq.classifier.decision import Scores
 from efl_fairseq.classifier.formulation import DescriptionFormulation, formulate_for
-from efl_fairseq.classifier.networks import head_outputs, ready
+from efl_fairseq.classifier.networks import head_outputs, ready, sample_for
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
@@ -61,7 +61,8 @@ class FineTuned:
             manifest.encoder, manifest.scoring.head, outputs, manifest.reading.pooling
         )
         network.adopt(checkpoint.weights)
-        self.network = ready(network, self.device, self.precision, compile=compile)
+        sample = sample_for(checkpoint.tokenizer, manifest.encoder.max_positions)
+        self.network = ready(network, self.device, self.precision, sample=sample, compile=compile)
         self.embedder: FineTuned | None = None
         if embedder and manifest.blend:
             own = embedder.manifest.spec

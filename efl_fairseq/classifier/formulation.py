@@ -138,17 +138,24 @@ class DescriptionFormulation(Formulation):
     """
 
     def __init__(
-        self, spec: TaskSpec, scoring: Scoring, tokenizer: Tokenizer, limit: int, *, one_pass: bool
+        self,
+        spec: TaskSpec,
+        scoring: Scoring,
+        tokenizer: Tokenizer,
+        limit: int,
+        separators: int,
+        *,
+        one_pass: bool,
     ) -> None:
-        super().__init__(spec, scoring, tokenizer, limit)
+        super().__init__(spec, scoring, tokenizer, limit, separators)
         self.descriptions = tokenizer.encode(spec.descriptions)
         check_descriptions(spec.descriptions, self.descriptions, limit)
-        self.room = limit - 4 - max(map(len, self.descriptions)) - spec.pair
+        self.room = limit - 2 - separators - max(map(len, self.descriptions)) - spec.pair
         self.one_pass = one_pass
         self.compete = spec.kind == "classification" and not scoring.separate_passes
         lone = spec.kind == "classification" and spec.outputs == 2 and not self.compete
         asked = range(spec.outputs)[-1:] if lone else range(spec.outputs)
-        self.branches = [(self.bos, self.eos, *ids, self.eos) for ids in self.descriptions]
+        self.branches = [(self.bos, *self.between[1:], *ids, self.eos) for ids in self.descriptions]
 
         # Sorted, so that the labels' order cannot decide which of them share a sequence.
         order = sorted(asked, key=self.descriptions.__getitem__)
@@ -254,9 +261,9 @@ def formulate(
     if scoring.head == "prompt":
         return PromptFormulation(spec, scoring, tokenizer, limit)
     if spec.is_inference:
-        return InferenceFormulation(spec, scoring, tokenizer, limit)
+        return InferenceFormulation(spec, scoring, tokenizer, limit, separators)
     one_pass = not scoring.separate_passes if one_pass is None else one_pass
-    return DescriptionFormulation(spec, scoring, tokenizer, limit, one_pass=one_pass)
+    return DescriptionFormulation(spec, scoring, tokenizer, limit, separators, one_pass=one_pass)
 
 
 def formulate_for(
@@ -264,5 +271,5 @@ def formulate_for(
 ) -> Formulation:
     """With all that a checkpoint says of how it is read."""
     scoring, limit = manifest.scoring, manifest.encoder.max_positions
-    separators = 2 if manifest.encoder.separator is None else 1
+    separators = manifest.encoder.separators
     return formulate(spec, scoring, tokenizer, limit, one_pass, manifest.reading, separators)

@@ -11,6 +11,9 @@ from efl_fairseq.network.int8 import quantize
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence
 from efl_fairseq.zoo.manifest import Manifest
+from efl_fairseq.zoo.tokenizer import Tokenizer
+
+SAMPLE = "The parcel came late, so I asked for a refund of $20. Was that wrong? Nobody knows."
 
 
 def head_outputs(
@@ -36,19 +39,27 @@ def head_outputs(
     return manifest.heads[head]
 
 
+def sample_for(tokenizer: Tokenizer, limit: int) -> TokenSequence:
+    """Returns a text that shows int8 which channels stand out."""
+    return TokenSequence(
+        (tokenizer.bos, *tokenizer.encode([SAMPLE])[0][: limit - 2], tokenizer.eos)
+    )
+
+
 def ready(
     network: Network,
     device: torch.device,
     precision: str,
     *,
-    sample: TokenSequence | None = None,
+    sample: TokenSequence,
     compile: bool = False,
 ) -> Network:
     """Sets a network up for prediction. The weights that it adopted stay as they are.
 
     `sample` is for int8.
     """
-    network = network.requires_grad_(False).eval().to(device, DTYPES[precision])
+    network.requires_grad_(False).eval().encoder.fix_distances()
+    network = network.to(device, DTYPES[precision])
     if precision == "int8":
         quantize(network, sample)
     if compile:

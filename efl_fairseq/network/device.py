@@ -1,10 +1,13 @@
 """Which device and which precision."""
 
+import logging
 import os
 
 import torch
 
 from efl_fairseq.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 DTYPES = {
     "fp32": torch.float32,
@@ -14,6 +17,15 @@ DTYPES = {
 }
 # A narrower encoder's time does not go to matrix products, so bf16 or int8 would gain it nothing.
 LEAST_WIDTH = 256
+
+
+def int8_kernel() -> str | None:
+    """Returns the instructions with which this CPU multiplies 8-bit matrices fast, if it can."""
+    if not (torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled):
+        return None
+    if torch.cpu._is_vnni_supported():
+        return "vnni"
+    return "avx2" if torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") else None
 
 
 def pick_device(name: str = "auto", precision: str = "auto") -> tuple[torch.device, str]:
@@ -35,6 +47,9 @@ def pick_device(name: str = "auto", precision: str = "auto") -> tuple[torch.devi
         raise UserError("fp16 needs a CUDA GPU. On a CPU, use fp32 or int8.")
     if (precision, kind) == ("int8", "cuda"):
         raise UserError("int8 is for CPUs. On a GPU, use fp16.")
+    if precision == "int8" and not int8_kernel():
+        logger.warning("This CPU has no fast 8-bit products, so fp32 is used in place of int8.")
+        precision = "fp32"
     return torch.device(name), precision
 
 
@@ -65,8 +80,7 @@ def fastest(
     device, picked = pick_device(name, precision)
     if precision != "auto":
         return device, picked
-    native = getattr(torch.cpu, "_is_vnni_supported", bool)() and width >= LEAST_WIDTH
-    if int8 and native and device.type == "cpu":
+    if int8 and int8_kernel() and width >= LEAST_WIDTH and device.type == "cpu":
         return device, "int8"
     return device, training_precision(device, width)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from efl_fairseq.network.encoder import EncoderConfig
+from efl_fairseq.network.families import FAMILIES, EncoderConfig
 
 
 class ClassHead(nn.Module):
@@ -15,10 +15,11 @@ class ClassHead(nn.Module):
     def __init__(self, config: EncoderConfig, classes: int) -> None:
         super().__init__()
         self.dense = nn.Linear(config.width, config.width)
+        self.activation = FAMILIES[config.family].head_activation
         self.out = nn.Linear(config.width, classes)
 
     def forward(self, x: Tensor, embeddings: Tensor) -> Tensor:
-        return self.out(torch.tanh(self.dense(x)))
+        return self.out(self.activation(self.dense(x)))
 
 
 class EmbeddingHead(nn.Module):

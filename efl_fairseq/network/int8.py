@@ -1,66 +1,123 @@
-"""8-bit matrix products for prediction on a CPU."""
+"""8-bit matrix products for prediction on a CPU.
+
+Each token has a scale of its own, so a text's scores do not depend on its batch. torch's dynamic
+quantization takes one scale for the whole batch.
+
+A few channels dwarf the rest, and would leave them no bits. After a layer norm, those channels are
+divided by a factor that the weights make up for (SmoothQuant). After the GELU, their weights are
+large too, so they stay in fp32 (LLM.int8).
+"""
 
 import torch
 from torch import Tensor, nn
 
+from efl_fairseq.network.device import int8_kernel
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence
 
 # Rounding makes several passes over each layer's states, which pay only while those are in the
 # processor's cache.
 TOKENS_A_PASS = 700
-# The products that read a layer norm's output, where a few channels dwarf the rest.
+# The products that read a layer norm's output.
 SMOOTHED = ("query", "key_value", "expand")
+# With this many of the GELU's channels in fp32, DeBERTa's logits move a fifth as far as with none.
+OUTLIERS = 32
+# A cast to bytes rounds down, so half a step is added beside the zero point.
+_ZERO_POINT = torch.tensor(128.5)
 
 
-def _quantize_rows(x: Tensor) -> tuple[Tensor, Tensor]:
+def _row_scales(x: Tensor) -> Tensor:
     largest = torch.maximum(x.amax(1, keepdim=True), x.amin(1, keepdim=True).neg_())
-    scale = largest.clamp_(min=1e-12).div_(127)
-    return (x / scale).round_().to(torch.int8), scale
+    return largest.clamp_(min=1e-12).div_(127)
 
 
 class Int8Linear(nn.Module):
-    """Each token has a scale of its own, so a text's scores do not depend on its batch.
+    """A linear layer for CPUs with VNNI. Each input channel is divided by its `smoothing`."""
 
-    torch's dynamic quantization takes one scale for the whole batch. Each input channel is divided
-    by its `smoothing`, which the weights make up for.
-    """
-
-    def __init__(self, linear: nn.Linear, smoothing: Tensor | None = None) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, smoothing: Tensor | None = None) -> None:
         super().__init__()
-        weight, self.smoothing = linear.weight.detach(), smoothing
-        self.weight, scale = _quantize_rows(weight if smoothing is None else weight * smoothing)
-        self.scale = scale.T
-        self.bias = linear.bias.detach()
+        self.bias, self.smoothing = bias, smoothing
+        self._take(weight if smoothing is None else weight * smoothing)
 
     def forward(self, x: Tensor) -> Tensor:
-        rounded, scale = _quantize_rows(x if self.smoothing is None else x / self.smoothing)
-        product = torch._int_mm(rounded, self.weight.T).float().mul_(scale)
-        return torch.addcmul(self.bias, product, self.scale, out=product)
+        if self.smoothing is not None:
+            x = x / self.smoothing
+        scale = _row_scales(x)
+        product = self._multiply(x, scale)
+        return torch.addcmul(self.bias, product, scale, out=product)
+
+    def _take(self, weight: Tensor) -> None:
+        scale = _row_scales(weight)
+        self.weight, self.scale = (weight / scale).round_().to(torch.int8), scale[:, 0]
+
+    def _multiply(self, x: Tensor, scale: Tensor) -> Tensor:
+        rounded = (x / scale).round_().to(torch.int8)
+        return torch._int_mm(rounded, self.weight.T).float().mul_(self.scale)
+
+
+class Avx2Linear(Int8Linear):
+    """The same layer for CPUs without VNNI, where `torch._int_mm` runs plain loops.
+
+    AVX2 multiplies unsigned states by signed weights, and adds each two neighbouring products in
+    16 bits. The weights are scaled so that no such sum can overflow, whatever the states are.
+    """
+
+    def _take(self, weight: Tensor) -> None:
+        pairs = (weight[:, 0::2] + weight[:, 1::2]).abs_()
+        # Rounding can bring a pair to 128, and 255 * 128 still fits.
+        scale = torch.maximum(_row_scales(weight), _row_scales(pairs))
+        rounded = (weight / scale).round_().to(torch.int8)
+        self.weight, self.scale = torch.ops.onednn.qlinear_prepack(rounded, None), scale[:, 0]
+        self.zeros = torch.zeros(len(weight), dtype=torch.long)
+
+    def _multiply(self, x: Tensor, scale: Tensor) -> Tensor:
+        rounded = torch.addcmul(_ZERO_POINT, x, scale.reciprocal()).to(torch.uint8)
+        return torch.ops.onednn.qlinear_pointwise(
+            rounded, 1.0, 128, self.weight, self.scale, self.zeros, None,
+            1.0, 0, torch.float32, "none", [], "",
+        )  # fmt: skip
+
+
+class OutlierLinear(nn.Module):
+    """A linear layer that is 8-bit but for a few input channels. It writes over its input."""
+
+    def __init__(self, linear: nn.Linear, peaks: Tensor, kind: type[Int8Linear]) -> None:
+        super().__init__()
+        weight = linear.weight.detach()
+        self.channels = (peaks * weight.abs().amax(0)).topk(min(OUTLIERS, len(peaks) // 2)).indices
+        self.exact = weight[:, self.channels].T.contiguous()
+        self.rest = kind(weight.index_fill(1, self.channels, 0), linear.bias.detach())
+
+    def forward(self, x: Tensor) -> Tensor:
+        outliers = x.gather(1, self.channels.expand(len(x), -1))
+        return self.rest(x.index_fill_(1, self.channels, 0)).addmm_(outliers, self.exact)
 
 
 @torch.no_grad()
-def smoothing_of(network: Network, sample: TokenSequence) -> dict[nn.Module, Tensor]:
-    """SmoothQuant's factors. The same channels stand out in every text, so one text will do."""
-    found: dict[nn.Module, Tensor] = {}
+def _input_peaks(network: Network, sample: TokenSequence) -> dict[nn.Module, Tensor]:
+    """Returns the largest value that each linear layer meets in each channel."""
+    peaks: dict[nn.Module, Tensor] = {}
 
     def note(module: nn.Module, inputs: tuple[Tensor]) -> None:
-        largest = inputs[0].abs().amax(0)
-        found[module] = (largest / largest.median()).nan_to_num(1, 1).clamp(min=1).sqrt()
+        peaks[module] = inputs[0].abs().amax(0)
 
     layers = network.encoder.layers
-    hooks = [getattr(x, name).register_forward_pre_hook(note) for x in layers for name in SMOOTHED]
+    hooks = [m.register_forward_pre_hook(note) for m in layers.modules() if type(m) is nn.Linear]
     network.encoder.lower(network._pack([sample]), len(layers))
     for hook in hooks:
         hook.remove()
-    return found
+    return peaks
 
 
-def quantize(network: Network, sample: TokenSequence | None = None) -> None:
-    """A `sample` keeps inner states far nearer to those of fp32."""
-    smoothing = smoothing_of(network, sample) if sample else {}
+def quantize(network: Network, sample: TokenSequence) -> None:
+    """Makes the layers' products 8-bit. The same channels stand out in any `sample` of text."""
+    peaks = _input_peaks(network, sample)
     network.tokens_per_pass = network.tokens_per_pass or TOKENS_A_PASS
+    kind = Int8Linear if int8_kernel() == "vnni" else Avx2Linear
     for layer in network.encoder.layers:
-        for name, module in layer.named_children():
-            if isinstance(module, nn.Linear):
-                setattr(layer, name, Int8Linear(module, smoothing.get(module)))
+        layer.contract = OutlierLinear(layer.contract, peaks[layer.contract], kind)
+        for name in (*SMOOTHED, "attended"):
+            linear = getattr(layer, name)
+            excess = (peaks[linear] / peaks[linear].median()).nan_to_num(1, 1).clamp(min=1)
+            smoothing = excess.sqrt() if name in SMOOTHED else None
+            setattr(layer, name, kind(linear.weight.detach(), linear.bias.detach(), smoothing))

@@ -84,6 +84,8 @@ class Block:
     bias: Tensor  # [B, 1, queries, keys]
     # False if the bias is all zero. FlashAttention runs only when none is passed.
     masked: bool = True
+    # For DeBERTa, the row of `View.table` for each query and key: [B, 1, queries, keys].
+    distances: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,9 @@ class View:
 
     blocks: tuple[Block, ...]
     rows: Tensor | None = None  # the packed rows that ask, if not all do
+    reach: int | None = None  # the farthest distance between two positions, if it is known
+    table: Tensor | None = None  # DeBERTa's vectors for the distances within reach
+    used: slice | None = None  # which rows of its whole table those are
 
 
 @dataclass(frozen=True)
@@ -123,7 +128,9 @@ def pack(
     for run, keys, read in zip(runs, key_groups, read_groups, strict=True):
         everything.append(_block(run, keys, keys, [len(s) for s in run], dtype))
         reads_only.append(_block(run, keys, read, [s.outputs for s in run], dtype))
-    return Batch(tokens, positions, View(tuple(everything)), View(tuple(reads_only), reads))
+    reach = max(max(layout[1]) for layout in layouts)
+    views = View(tuple(everything), None, reach), View(tuple(reads_only), reads, reach)
+    return Batch(tokens, positions, *views)
 
 
 def _block(

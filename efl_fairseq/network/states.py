@@ -28,13 +28,13 @@ def read_states(
     pool_last: bool,
 ) -> States:
     """`pool` is [sequences, tokens]: each token's weight in a mean. Layers are counted from 1."""
-    x, view = encoder.embeddings(batch), encoder.embeddings.offsets(batch.everything)
+    x, view = encoder.embeddings(batch), encoder.embeddings.placed(batch.everything, batch)
     rows = batch.reads_only.rows
     assert rows is not None
     means, reads = [], [x.index_select(0, rows)[:, :0].float()]
     for number, layer in enumerate(encoder.layers, 1):
         if number == len(encoder.layers) and not pool_last and number not in mean_layers:
-            last = layer(x, encoder.embeddings.offsets(batch.reads_only))
+            last = layer(x, encoder.embeddings.placed(batch.reads_only, batch))
             break
         x = layer(x, view)
         if number in mean_layers:

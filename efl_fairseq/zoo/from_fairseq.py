@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from efl_fairseq.errors import UserError
-from efl_fairseq.network.encoder import EncoderConfig
+from efl_fairseq.network.families import EncoderConfig
 from efl_fairseq.zoo import from_hf
 from efl_fairseq.zoo.renaming import Converted, finish, rename
 from efl_fairseq.zoo.tokenizer import TOKENIZER_FILES, JsonTokenizer, Tokenizer, load_tokenizer

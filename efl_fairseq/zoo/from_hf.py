@@ -14,8 +14,7 @@ from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, LocalEntr
 from torch import Tensor
 
 from efl_fairseq.errors import UserError
-from efl_fairseq.network.encoder import EncoderConfig
-from efl_fairseq.network.families import FAMILIES, family_of
+from efl_fairseq.network.families import FAMILIES, EncoderConfig, family_of
 from efl_fairseq.zoo.folder import read_weights
 from efl_fairseq.zoo.hf_names import current_name, reading_rules
 from efl_fairseq.zoo.hf_tokenizer import HF_TOKENIZER_FILES, read_tokenizer
@@ -86,9 +85,9 @@ def convert(folder: Path, source: str) -> Converted:
     tokenizer = read_tokenizer(folder)
     try:
         weights = rename(state, reading_rules(name))
-        positions = weights["encoder.embeddings.positions.weight"].float()
         separator = None
         if family.token_types:
+            positions = weights["encoder.embeddings.positions.weight"].float()
             # The first token type's row can live in the position table.
             types = weights.pop("encoder.embeddings.types.weight").float()
             weights["encoder.embeddings.positions.weight"] = positions + types[0]
@@ -102,13 +101,14 @@ def convert(folder: Path, source: str) -> Converted:
             layers=config["num_hidden_layers"],
             attention_heads=config["num_attention_heads"],
             hidden_width=config["intermediate_size"],
-            position_rows=len(positions),
+            position_rows=config.get("max_position_embeddings", 512),
             first_position=config.get("pad_token_id", 1) + 1 if first is None else first,
-            norm_eps=config.get("layer_norm_eps", 1e-12),
+            norm_eps=config.get("layer_norm_eps", 1e-7 if name == "deberta" else 1e-12),
             dropout=config.get("hidden_dropout_prob", 0.1),
             attention_dropout=config.get("attention_probs_dropout_prob", 0.1),
             family=name,
             separator=separator,
+            position_buckets=config.get("position_buckets", 0),
         )
     except KeyError as error:
         raise UserError(f"{source} lacks {error}. Download or copy it again.") from error
@@ -144,9 +144,38 @@ def _read_config(folder: Path, source: str) -> tuple[str, dict[str, Any]]:
     for key, value in usual.items():
         if config.get(key, value) != value:
             raise Unpackable(source, f"has {key}={config[key]!r}")
+    if family == "deberta":
+        _check_deberta(config, source)
     if config.get("auto_map"):
         raise Unpackable(source, "comes with code of its own")
     return family, config
+
+
+def _check_deberta(config: dict[str, Any], source: str) -> None:
+    """Refuses the settings in which a member of the family can differ from DeBERTa-v3."""
+    width, positions = config.get("hidden_size"), config.get("max_position_embeddings", 512)
+    terms = config.get("pos_att_type") or []
+    terms = terms.lower().split("|") if isinstance(terms, str) else terms
+    farthest = config.get("max_relative_positions", -1)
+    as_in_v3 = {
+        "relative_attention": config.get("relative_attention"),
+        "share_att_key": config.get("share_att_key"),
+        "position_biased_input": not config.get("position_biased_input", True),
+        "pos_att_type": {term.strip() for term in terms} == {"c2p", "p2c"},
+        "position_buckets": 4 <= config.get("position_buckets", -1) <= positions,
+        "max_relative_positions": farthest < 1 or farthest == positions,
+        "norm_rel_ebd": config.get("norm_rel_ebd") == "layer_norm",
+        "conv_kernel_size": not config.get("conv_kernel_size"),
+        "type_vocab_size": not config.get("type_vocab_size"),
+        "embedding_size": config.get("embedding_size", width) == width,
+        "attention_head_size": width
+        == config.get("attention_head_size", 0) * config.get("num_attention_heads", 0)
+        or "attention_head_size" not in config,
+        "pooler_hidden_act": config.get("pooler_hidden_act", "gelu") == "gelu",
+    }
+    for key, same in as_in_v3.items():
+        if not same:
+            raise Unpackable(source, f"has {key}={config.get(key)!r}")
 
 
 def _shards(file: Path) -> list[str]:

@@ -28,12 +28,28 @@ _MPNET_LAYER = _LAYER | {
     "attended": "attention.attn.o",
     "attended_norm": "attention.LayerNorm",
 }
+_DEBERTA_LAYER = _LAYER | {part: f"{_LAYER[part]}_proj" for part in ("query", "key", "value")}
+_DEBERTA_SHARED = {
+    "encoder.embeddings.tokens": "embeddings.word_embeddings",
+    "encoder.embeddings.norm": "embeddings.LayerNorm",
+    "encoder.embeddings.offsets": "encoder.rel_embeddings",
+    "encoder.embeddings.offsets.norm": "encoder.LayerNorm",
+}
 _HEAD = {"dense": "classifier.dense", "out": "classifier.out_proj"}
 _BERT_HEAD = {"dense": "bert.pooler.dense", "out": "classifier"}
 
 
 def _layer(family: str) -> dict[str, str]:
-    return _MPNET_LAYER if family == "mpnet" else _LAYER
+    return {"mpnet": _MPNET_LAYER, "deberta": _DEBERTA_LAYER}.get(family, _LAYER)
+
+
+def _shared(family: str) -> dict[str, str]:
+    return _DEBERTA_SHARED if family == "deberta" else _SHARED
+
+
+def _head(family: str) -> dict[str, str]:
+    deberta = {"dense": "pooler.dense", "out": "classifier"}
+    return {"bert": _BERT_HEAD, "deberta": deberta}.get(family, _HEAD)
 
 
 def current_name(name: str, family: str) -> str:
@@ -44,13 +60,13 @@ def current_name(name: str, family: str) -> str:
 
 def reading_rules(family: str) -> dict[str, str]:
     """For `renaming.rename`, on what `current_name` gives."""
-    rules = {re.escape(theirs): ours for ours, theirs in _SHARED.items()}
+    rules = {re.escape(theirs): ours for ours, theirs in _shared(family).items()}
     for ours, theirs in _layer(family).items():
         rules[rf"encoder\.layer\.(\d+)\.{re.escape(theirs)}"] = rf"encoder.layers.\1.{ours}"
     if not FAMILIES[family].heads:
         return rules
     return rules | {
-        **{re.escape(theirs): f"heads.entailment.{ours}" for ours, theirs in _HEAD.items()},
+        **{re.escape(theirs): f"heads.entailment.{ours}" for ours, theirs in _head(family).items()},
         r"lm_head\.dense": "heads.prompt.dense",
         r"lm_head\.layer_norm": "heads.prompt.norm",
         r"lm_head\.(decoder\.)?bias": "heads.prompt.bias",
@@ -60,9 +76,9 @@ def reading_rules(family: str) -> dict[str, str]:
 def their_name(name: str, family: str) -> str:
     """In a model for sequence classification."""
     module, _, kind = name.rpartition(".")
-    if module in _SHARED:
-        return f"{family}.{_SHARED[module]}.{kind}"
+    if module in _shared(family):
+        return f"{family}.{_shared(family)[module]}.{kind}"
     *_, owner, part = module.split(".")
     if name.startswith("heads."):
-        return f"{(_BERT_HEAD if family == 'bert' else _HEAD)[part]}.{kind}"
+        return f"{_head(family)[part]}.{kind}"
     return f"{family}.encoder.layer.{owner}.{_layer(family)[part]}.{kind}"

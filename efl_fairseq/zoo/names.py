@@ -2,8 +2,13 @@
 
 import re
 
+# The checkpoint of the paper's recipe.
 DEFAULT = "roberta.large.mnli"
+# What reads descriptions where there are no labels to learn from.
+ZERO_SHOT = "deberta.base.zeroshot"
 NAMED = {
+    ZERO_SHOT: "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
+    "deberta.large.zeroshot": "MoritzLaurer/deberta-v3-large-zeroshot-v2.0",
     DEFAULT: "FacebookAI/roberta-large-mnli",
     "roberta.large": "FacebookAI/roberta-large",
     "roberta.base": "FacebookAI/roberta-base",

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from efl_fairseq.errors import UserError
-from efl_fairseq.network.encoder import EncoderConfig
+from efl_fairseq.network.families import EncoderConfig
 from efl_fairseq.network.network import Network
 from efl_fairseq.zoo.manifest import Manifest
 from efl_fairseq.zoo.tokenizer import Tokenizer, knows_other_languages

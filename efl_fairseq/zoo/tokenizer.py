@@ -17,6 +17,9 @@ from efl_fairseq.network.families import FAMILIES
 Ids = tuple[int, ...]
 # A unigram piece with this score never wins.
 UNSPELLABLE = -1e9
+# A vocabulary lists its commonest pieces first, and one language needs about this many. A large
+# English one, such as DeBERTa-v3's, has foreign words too, but only among its rare pieces.
+COMMON_PIECES = 32_000
 # Everyday words of other languages. An English vocabulary has to spell most of them out.
 _EVERYDAY = (
     "nicht über werden können",
@@ -150,10 +153,13 @@ class SentencePieceTokenizer(Tokenizer):
 
 
 def knows_other_languages(encode: Callable[[list[str]], Sequence[Sequence[int]]]) -> bool:
-    """Whether a tokenizer has a piece of its own for each everyday word of some other language."""
+    """Whether a tokenizer has a common piece for each everyday word of some other language."""
     languages = (encode([f" {word}" for word in words.split()]) for words in _EVERYDAY)
     # Unknown words are one piece too, but all the same one.
-    return any(len({ids[0] for ids in rows if len(ids) == 1}) == len(rows) for rows in languages)
+    return any(
+        len({ids[0] for ids in rows if len(ids) == 1 and ids[0] < COMMON_PIECES}) == len(rows)
+        for rows in languages
+    )
 
 
 TOKENIZER_FILES = (SentencePieceTokenizer.file_name, JsonTokenizer.file_name)

@@ -122,7 +122,7 @@ def test_int8_is_near_fp32_and_independent_of_the_batch(network):
     sequences = mixed_sequences()
     with torch.no_grad():
         expected = network(sequences)
-        quantize(network)
+        quantize(network, pair(TEXT, DESCRIPTIONS[2]))
         together = network(sequences)
         alone = torch.cat([network([sequence]) for sequence in sequences])
     assert 0 < (together - expected).abs().mean() < 0.15 * expected.abs().mean()
