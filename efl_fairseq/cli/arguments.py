@@ -1,4 +1,4 @@
-"""Arguments that several commands share."""
+"""Declares and checks the arguments that several commands share."""
 
 import argparse
 import math
@@ -14,24 +14,28 @@ if TYPE_CHECKING:
 
 
 def positive(text: str) -> int:
+    """Parses a whole number of 1 or more."""
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
 
 
 def amount(text: str) -> float:
+    """Parses a finite number above 0."""
     if not 0 < float(text) < math.inf:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
     return float(text)
 
 
 def share(text: str) -> float:
+    """Parses a number from 0 to 1."""
     if not 0 <= float(text) <= 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 1")
     return float(text)
 
 
 def seed(text: str) -> int:
+    """Parses a seed that every random generator accepts."""
     if not text.isdecimal() or int(text) >= 2**31:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**31 - 1}")
     return int(text)
@@ -56,8 +60,8 @@ def add_description_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def candidates(args: argparse.Namespace) -> dict[str, list[str]]:
-    """A label's flags replace what the file says of it."""
-    found = read_descriptions(args.descriptions) if args.descriptions else {}
+    """Returns each label's descriptions. A label's flags replace what the file says of it."""
+    from_file = read_descriptions(args.descriptions) if args.descriptions else {}
     typed: dict[str, list[str]] = {}
     for item in args.describe:
         label, _, text = (part.strip() for part in item.partition("="))
@@ -65,16 +69,17 @@ def candidates(args: argparse.Namespace) -> dict[str, list[str]]:
             raise UserError(f'--describe {item!r} is not LABEL=TEXT. Try "spam=This is spam."')
         if text not in typed.setdefault(label, []):
             typed[label].append(text)
-    return found | typed
+    return from_file | typed
 
 
 def descriptions(args: argparse.Namespace) -> dict[str, str]:
-    found = candidates(args)
-    if several := [label for label, texts in found.items() if len(texts) > 1]:
+    """Returns one description for each described label, and refuses several."""
+    described = candidates(args)
+    if several := [label for label, texts in described.items() if len(texts) > 1]:
         raise UserError(
             f"The label {several[0]!r} is described twice. Keep one; `efl rank` helps to choose."
         )
-    return {label: texts[0] for label, texts in found.items()}
+    return {label: texts[0] for label, texts in described.items()}
 
 
 def add_kind_argument(parser: argparse.ArgumentParser) -> None:
@@ -101,6 +106,7 @@ def add_effort_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds MODEL, and the flags that `load_classifier` reads."""
     parser.add_argument("model", metavar="MODEL", help="a model folder, a zoo name or a Hub name")
     add_description_arguments(parser)
     add_device_argument(parser)
@@ -120,11 +126,12 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def untrained_kind(args: argparse.Namespace) -> Kind:
+    """Returns the kind of task where no model and no labels tell it."""
     return args.kind if args.kind in ("multilabel", "regression") else "classification"
 
 
 def load_classifier(args: argparse.Namespace, *, mapped: bool = True) -> "Classifier":
-    """A command that runs for long must not be `mapped`, as the files may be written over."""
+    """Loads MODEL. A long command must not have it `mapped`, as its files may be written over."""
     given = descriptions(args)
 
     from efl_fairseq.classifier.loading import load
@@ -148,12 +155,13 @@ def check_input(path: Path) -> None:
 
 
 def check_apart(output: Path, model: str) -> None:
-    """What is made from a model must neither replace it nor become part of it."""
+    """Refuses an output that would replace the model it is made from, or become part of it."""
     if Path(model).exists() and output.resolve().is_relative_to(Path(model).resolve()):
         raise UserError(f"{output} is the model's own folder, or inside it. Choose another place.")
 
 
 def check_new_file(path: Path | None, *, overwrite: bool, source: Path | None) -> None:
+    """Refuses an output that is the input, or that exists and may not be replaced."""
     if path is None or not path.is_file():
         return
     if source is not None and path.samefile(source):

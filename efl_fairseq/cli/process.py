@@ -1,4 +1,4 @@
-"""What surrounds every command: standard streams, signals, the log and short messages."""
+"""Sets up what surrounds every command: standard streams, signals, the log and short errors."""
 
 import argparse
 import errno
@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import NoReturn
 
 from efl_fairseq.errors import UserError, plain_exit, printable_lines
@@ -18,7 +19,7 @@ from efl_fairseq.files import ClosedStream
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """Two lines, where argparse would bury the cause under a screen of usage."""
+        """Prints two lines, where argparse would bury the cause under a screen of usage."""
         usage = f"usage: see `{self.prog} --help`"
         self.exit(2, f"{usage}\n{self.prog}: error: {printable_lines(message)}\n")
 
@@ -34,11 +35,22 @@ class Terminated(KeyboardInterrupt):
 class _Plain(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         message = printable_lines(record.getMessage())
-        return "warning: " * (record.levelno >= logging.WARNING) + message
+        return f"warning: {message}" if record.levelno >= logging.WARNING else message
+
+
+def named_paths(args: argparse.Namespace) -> list[Path]:
+    """Returns the files and folders among a command's arguments. A model may be a name."""
+    values = [
+        x for value in vars(args).values() for x in (value if type(value) is list else [value])
+    ]
+    paths = [value for value in values if isinstance(value, Path)]
+    model = getattr(args, "model", None)
+    return [*paths, Path(model)] if model and isinstance(model, str) else paths
 
 
 @contextmanager
 def command_process() -> Iterator[None]:
+    """Logs to standard error, unwinds on a signal, and ends a mistake with status 2."""
     _prepare_streams()
     with _logging(), _stopping(), plain_exit(), _system_errors():
         yield

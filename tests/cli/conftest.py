@@ -20,7 +20,17 @@ def train(efl, nli, tmp_path):
 
     def run(rows, *options, name="model", header=("text", "label")):
         data = write_csv(tmp_path / f"{name}.csv", rows, header)
-        efl("train", data, "-o", tmp_path / name, "--model", nli, "--epochs", 1, *options)
+        efl(
+            "train",
+            data,
+            "-o",
+            tmp_path / name,
+            "--model",
+            nli,
+            "--recipe=blend",
+            "--epochs=1",
+            *options,
+        )
         return ModelFolder.open(tmp_path / name).manifest
 
     return run

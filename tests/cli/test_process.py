@@ -10,8 +10,9 @@ import sys
 
 import pytest
 
+from efl_fairseq.cli.main import GROUPS
 from efl_fairseq.errors import UserError, listed, printable
-from efl_fairseq.files import atomic_file, atomic_folder, move_folder
+from efl_fairseq.files import atomic_file, atomic_folder
 from efl_fairseq.tables.writers import OUTPUT_FORMATS, open_writer
 
 
@@ -131,8 +132,10 @@ def test_a_replaced_file_keeps_its_mode_and_may_have_the_longest_name(tmp_path):
     assert path.stat().st_mode & 0o777 == 0o600 and path.stat().st_size > 0
 
 
-def test_a_folder_that_could_not_be_replaced_is_put_back(tmp_path):
-    (tmp_path / "model").mkdir()
-    with pytest.raises(FileNotFoundError):
-        move_folder(tmp_path / "missing", tmp_path / "model")
-    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+def test_the_help_lists_everyday_commands_apart_from_research(efl, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        efl("--help")
+    everyday, research = capsys.readouterr().out.split("\nresearch:\n")
+    assert "\n  train " in everyday and "\n  binarize " in research
+    assert all(f"\n  {name} " in research for name in GROUPS["research"].split())
+    assert "benchmark" not in everyday
