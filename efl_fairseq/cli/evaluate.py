@@ -11,7 +11,6 @@ from pathlib import Path
 from efl_fairseq.cli import arguments
 from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
 from efl_fairseq.errors import UserError
-from efl_fairseq.files import check_place
 from efl_fairseq.tables.readers import read_labelled
 
 logger = logging.getLogger(__name__)
@@ -43,13 +42,12 @@ def run(args: argparse.Namespace) -> None:
     arguments.check_input(args.data)
     options = read_options(args)
     if args.plot:
-        if args.plot.suffix.lower() not in (".png", ".svg", ".pdf") or args.plot.is_dir():
-            raise UserError(f"{args.plot} is not a picture's name. End it in .png, .svg or .pdf.")
-        check_place(args.plot)
+        from efl_fairseq.reports import plots
+
+        plots.check_picture(args.plot)
         arguments.check_new_file(args.plot, overwrite=args.overwrite, source=args.data)
 
-    from efl_fairseq.reports.evaluation import evaluate
-    from efl_fairseq.reports.evaluation_text import as_text
+    from efl_fairseq.reports.evaluation import as_text, evaluate
 
     classifier = arguments.load_classifier(args)
     spec, columns = classifier.spec, classifier.columns
@@ -63,9 +61,8 @@ def run(args: argparse.Namespace) -> None:
         logger.warning(warning)
     classifier.scorer.report_shortened()
     if args.plot:
-        from efl_fairseq.reports.plots import plot_confusion
-
-        plot_confusion(report["confusion"], args.plot)
+        matrix = report["confusion"]
+        plots.plot_confusion(matrix, args.plot, overwrite=args.overwrite, like=args.data)
 
 
 def _check_kind(args: argparse.Namespace, kind: str) -> None:

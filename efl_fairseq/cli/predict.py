@@ -1,8 +1,8 @@
 """Label each row of a file, or of standard input.
 
 One row comes out for each row in, in order, with its columns kept, and a workbook comes back whole.
-Given a zoo or Hub name and --describe for each label, it classifies with no training. Under
-torchrun, the processes share the file.
+Given a checkpoint such as deberta.base.zeroshot and --describe for each label, it classifies with
+no training. Under torchrun, the processes share the file.
 """
 
 import argparse
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from efl_fairseq.reports.explanations import Explainer
-    from efl_fairseq.reports.output_rows import LATER, Answers
+    from efl_fairseq.reports.output_rows import OutputRows
     from efl_fairseq.reports.streaming import rank_and_size, score_stream
 
     rank, size = rank_and_size()
@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
     spec, similar, words = classifier.spec, args.explain, args.explain_words
     if spec.kind == "regression" and (args.top_k or args.threshold is not None):
         raise UserError("A regression model has no labels. Leave out --top-k and --threshold.")
-    answers = Answers(spec, not format.startswith("json"), args.top_k, similar, words)
+    shape = OutputRows(spec, not format.startswith("json"), args.top_k, similar, words)
     statuses: Counter[str] = Counter()
     with open_rows(source, options, pair=spec.pair, columns=classifier.columns) as rows:
         if rank > 0:
@@ -79,19 +79,23 @@ def run(args: argparse.Namespace) -> None:
             Explainer(classifier, similar=similar, words=words) if similar or words else None
         )
         with open_copy(
-            *(rows, source, args.output, answers.columns()),
+            rows,
+            source,
+            args.output,
+            shape.columns,
             format=format,
             guard=not args.no_formula_guard,
-            fixed=LATER,
-            numbers=answers.numbers,
+            numbers=shape.numbers,
+            choices=shape.choices,
+            overwrite=args.overwrite,
         ) as copy:
             scored = score_stream(classifier, copy, args.threshold, explainer)
             quiet = None if args.output else True
-            for record, found in tqdm(
+            for record, answer in tqdm(
                 scored, total=copy.count, unit=" rows", disable=quiet, smoothing=0
             ):
-                copy.write(record, answers.row({}, found))
-                statuses[found.status] += 1
+                copy.write(record, shape.row(answer))
+                statuses[answer.status] += 1
     for warning in rows.warnings:
         logger.warning(warning)
     _report(statuses)

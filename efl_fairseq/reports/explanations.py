@@ -1,4 +1,4 @@
-"""Why a row got its label: the labelled rows nearest to it, and the words that mattered."""
+"""Explains a label by the training rows nearest to the text, and by the words that mattered."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +22,8 @@ _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+(?:['’-]\
 
 
 class Explainer:
+    """Call it with rows and their answers, to get the answers with their explanations."""
+
     def __init__(self, classifier: Classifier, *, similar: bool, words: bool) -> None:
         self.classifier, self.words = classifier, words
         self.rows = classifier.rows if similar else None
@@ -40,8 +42,8 @@ class Explainer:
         return torch.cat([scorer.vectors(step, cached=cached) for step in steps])
 
     def __call__(self, rows: Sequence[Example], answers: Sequence[Answer]) -> list[Answer]:
-        explained = [replace(found, similar=[], words=[]) for found in answers]
-        filled = {i: cleaned(rows[i]) for i, found in enumerate(answers) if found.status != "empty"}
+        explained = [replace(answer, similar=[], words=[]) for answer in answers]
+        filled = {i: cleaned(rows[i]) for i, each in enumerate(answers) if each.status != "empty"}
         nearest = self._similar(list(filled.values()))
         for (index, row), similar in zip(filled.items(), nearest, strict=True):
             words = self._words(row, answers[index].probabilities) if self.words else []
@@ -53,21 +55,21 @@ class Explainer:
             return [[] for _ in rows]
         best = (self._vectors(rows) @ self.vectors.T).topk(min(SIMILAR_ROWS, len(self.rows)))
         return [
-            [_shown(self.rows[index], cosine) for index, cosine in zip(*found, strict=True)]
-            for found in zip(best.indices.tolist(), best.values.tolist(), strict=True)
+            [_shown(self.rows[index], cosine) for index, cosine in zip(*nearest, strict=True)]
+            for nearest in zip(best.indices.tolist(), best.values.tolist(), strict=True)
         ]
 
-    def _words(self, row: Example, found: np.ndarray | None) -> list[dict[str, Any]]:
-        """`weight` is how far the best label's probability falls when the word is taken out."""
+    def _words(self, row: Example, probabilities: np.ndarray | None) -> list[dict[str, Any]]:
+        """Weighs each word by how far the best label's probability falls when it is taken out."""
         spans = [match.span() for match in _WORD.finditer(row.text)]
         size = -(-len(spans) // MOST_PHRASES) or 1
         spans = [(spans[i][0], spans[i : i + size][-1][1]) for i in range(0, len(spans), size)]
-        if found is None or not spans:
+        if probabilities is None or not spans:
             return []
         cut = (f"{row.text[:start].rstrip()} {row.text[end:].lstrip()}" for start, end in spans)
         # A text of one word leaves nothing, which a full stop stands for.
         without = self.classifier.probabilities([replace(row, text=t.strip() or ".") for t in cut])
-        falls = found.max() - without[:, found.argmax()]
+        falls = probabilities.max() - without[:, probabilities.argmax()]
         sizes = np.abs(falls) if self.classifier.spec.kind == "regression" else falls
         return [
             {"text": row.text[slice(*spans[index])], "weight": round(float(falls[index]), 4)}

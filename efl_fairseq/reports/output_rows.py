@@ -1,26 +1,26 @@
-"""The row that `efl predict` writes for each row that it reads."""
+"""Turns a model's answer into the columns that are added to a row of the user's."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from efl_fairseq.classifier.decision import EMPTY, Answer
+from efl_fairseq.corpus.examples import Label
 from efl_fairseq.corpus.spec import TaskSpec
-from efl_fairseq.tables.writers.naming import Names
+from efl_fairseq.tables.output_columns import LABEL, MODEL_LABEL, STATUS
 
-# These came after the first release, so a user's column of such a name keeps it.
-LATER = ("label_status", "similar", "words")
 NO_CLASS = "(none of these)"
 _SHOWN_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
-class Answers:
-    """A `table` has a column for each label's probability, where JSON has one object for all.
+class OutputRows:
+    """The added columns of one output. `similar` and `words` ask for those explanations.
 
-    In a table, an explanation is written for a person to read.
+    A `table` has a column for each label's probability, where JSON has one object for all, and its
+    explanations are written for a person to read.
     """
 
     spec: TaskSpec
@@ -29,49 +29,77 @@ class Answers:
     similar: bool = False
     words: bool = False
 
-    def columns(self, given: Iterable[str] = ()) -> list[str]:
-        return list(self.row(dict.fromkeys(given), EMPTY))
+    @property
+    def columns(self) -> list[str]:
+        return list(self.row(EMPTY))
 
     @property
     def numbers(self) -> list[str]:
         """The columns that hold a number, if anything."""
-        scores = [name for name in self.columns() if name.partition("_")[0] == "score"]
-        return ["label", *scores] if self.spec.kind == "regression" else scores
+        scores = [name for name in self.columns if name.partition("_")[0] == "score"]
+        return [LABEL, MODEL_LABEL, *scores] if self.spec.kind == "regression" else scores
 
-    def row(self, fields: Mapping[str, object], answer: Answer) -> dict[str, object]:
-        """The user's `fields`, and then ours."""
-        own = self._scores(answer) | {"label_status": answer.status}
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """What a drop-down list offers to a person who reviews the labels."""
+        return self.spec.labels
+
+    def row(self, answer: Answer) -> dict[str, object]:
+        """Returns the added values for a row that the model has answered."""
+        label = self._cell(answer.label)
+        values = {LABEL: label, **self._scores(answer.probabilities), STATUS: answer.status}
         if self.similar:
-            similar = answer.similar or []
-            own["similar"] = " | ".join(map(_example, similar)) if self.table else similar
+            similar = [row | {"label": self._cell(row["label"])} for row in answer.similar or []]
+            values["similar"] = " | ".join(map(_example, similar)) if self.table else similar
         if self.words:
             # The phrases of a long text are long too.
             words = [word | {"text": _cut(word["text"])} for word in answer.words or []]
             shown = (f"{word['text']} ({word['weight']:.2g})" for word in words)
-            own["words"] = "; ".join(shown) if self.table else words
-        return Names.of(fields, own, LATER).row(fields, own) if fields else own
+            values["words"] = "; ".join(shown) if self.table else words
+        return values | {MODEL_LABEL: label}
 
-    def _scores(self, answer: Answer) -> dict[str, object]:
-        spec, label, found = self.spec, answer.label, answer.probabilities
-        scores: dict[str, float] = {}
-        if found is not None:
-            scores = {name: round(float(p), 6) for name, p in zip(spec.labels, found, strict=False)}
-        own: dict[str, object] = {"label": list(label) if isinstance(label, tuple) else label}
-        if spec.kind == "classification":
-            own["score"] = max(scores.values(), default=None)
+    def given(self, label: Label | None) -> dict[str, object]:
+        """Returns the added values for a row that a person has labelled, or put in no class."""
+        return self.row(Answer(label, "none" if label is None else "ok")) | {MODEL_LABEL: None}
+
+    def _cell(self, label: Any) -> object:
+        """Puts a set of labels in the model's order, so that equal sets are equal cells."""
+        if not isinstance(label, tuple | list):
+            return label
+        known = [name for name in self.spec.labels if name in label]
+        return known + sorted(set(label) - set(known))
+
+    def _scores(self, probabilities: np.ndarray | None) -> dict[str, object]:
+        labels = self.spec.labels
+        numbers = [] if probabilities is None else probabilities.tolist()
+        exact = dict(zip(labels, numbers, strict=False))
+        scores = {name: round(probability, 6) for name, probability in exact.items()}
+        values: dict[str, object] = {}
+        if self.spec.kind == "classification":
+            values["score"] = max(scores.values(), default=None)
         if self.top_k:
-            order = (
-                [] if found is None else np.argsort(-found, kind="stable")[: self.top_k].tolist()
-            )
-            own["top"] = top = [spec.labels[index] for index in order]
+            values["top"] = top = sorted(exact, key=lambda name: -exact[name])[: self.top_k]
             scores = {name: scores[name] for name in top}
         if not self.table:
-            return own | {"scores": scores}
-        return own | {f"score_{name}": scores.get(name) for name in spec.labels}
+            return values | {"scores": scores}
+        return values | {f"score_{name}": scores.get(name) for name in labels}
+
+
+class Answers:
+    """The labelling page's earlier way in."""
+
+    def __init__(self, spec: TaskSpec, table: bool) -> None:
+        self.rows = OutputRows(spec, table)
+
+    def columns(self, given: object) -> list[str]:
+        return self.rows.columns
+
+    def row(self, fields: object, answer: Answer) -> dict[str, object]:
+        return self.rows.row(answer)
 
 
 def label_text(label: object) -> str:
-    """For a person to read."""
+    """Spells a label of any kind for a person to read."""
     if isinstance(label, list | tuple):
         return "+".join(label) or "nothing"
     return NO_CLASS if label is None else f"{label:.2f}" if isinstance(label, float) else str(label)

@@ -17,6 +17,7 @@ from efl_fairseq.tables.readers import Record
 
 
 def rank_and_size() -> tuple[int, int]:
+    """Returns this process's number under torchrun, and how many processes there are."""
     if "MASTER_ADDR" not in os.environ:
         return 0, 1
     return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
@@ -40,9 +41,10 @@ def score_stream(
     threshold: float | None = None,
     explainer: Explainer | None = None,
 ) -> Iterator[tuple[Record, Answer]]:
-    """Every process reads all rows, and scores whole steps in turn.
+    """Yields each record with its answer.
 
-    So the batches, and with them the results, are those of a single process.
+    Every process reads all rows, and scores whole steps in turn. So the batches, and with them the
+    results, are those of a single process.
     """
     (rank, size), step, stream = rank_and_size(), classifier.scorer.rows_per_step, iter(records)
     with _process_group(size):
@@ -62,12 +64,17 @@ def score_stream(
 
 
 def _gathered(
-    classifier: Classifier, own: Sequence[Answer], mine: slice, rows: int, threshold: float | None
+    classifier: Classifier,
+    answers: Sequence[Answer],
+    mine: slice,
+    rows: int,
+    threshold: float | None,
 ) -> list[Answer]:
-    """The answers of all processes. The last column says that a row is in no class."""
-    found = np.zeros((rows, classifier.spec.outputs + 1), dtype=np.float32)
-    found[mine, :-1] = classifier.matrix(own)
-    found[mine, -1] = [one.status == "none" for one in own]
-    distributed.all_reduce(torch.from_numpy(found))
+    """Returns the answers of all processes."""
+    # The last column says that a row is in no class.
+    table = np.zeros((rows, classifier.spec.outputs + 1), dtype=np.float32)
+    table[mine, :-1] = classifier.matrix(answers)
+    table[mine, -1] = [one.status == "none" for one in answers]
+    distributed.all_reduce(torch.from_numpy(table))
     decision = classifier.spec, classifier.calibration, threshold
-    return [EMPTY if np.isnan(r[0]) else answer(r[:-1], bool(r[-1]), *decision) for r in found]
+    return [EMPTY if np.isnan(r[0]) else answer(r[:-1], bool(r[-1]), *decision) for r in table]

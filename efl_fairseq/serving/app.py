@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from efl_fairseq import __version__
 from efl_fairseq.classifier.classifier import Classifier
-from efl_fairseq.reports.output_rows import Answers
+from efl_fairseq.reports.output_rows import OutputRows
 from efl_fairseq.serving import schemas
 from efl_fairseq.serving.answering import Answerer, Question, ranked
 from efl_fairseq.serving.guard import Guard
@@ -78,7 +78,7 @@ def build_app(
 
 def _answering(service: Service, answerer: Answerer) -> APIRouter:
     router, spec = APIRouter(), answerer.classifier.spec
-    as_row = Answers(spec, table=False).row
+    as_row = OutputRows(spec, table=False).row
 
     @router.post(
         "/classify",
@@ -87,7 +87,7 @@ def _answering(service: Service, answerer: Answerer) -> APIRouter:
     )
     async def classify(body: schemas.ClassifyRequest, request: Request) -> Response:
         rows, is_batch = read_inputs(body.inputs, pair=spec.pair, flat_batch=True)
-        found = [as_row({}, answer) for answer in await service.ask(request, Question(), rows)]
+        found = [as_row(answer) for answer in await service.ask(request, Question(), rows)]
         return _json(found if is_batch else found[0])
 
     @router.post("/predict", summary="Text Embeddings Inference's schema", response_model=Scores)

@@ -54,7 +54,7 @@ def test_reviewed_rows_continue_a_model(efl, model, texts, tmp_path):
     middle = sorted(row["score"] for row in efl.lines("predict", model, texts))[5]
     efl("predict", model, texts, "-o", path, "--threshold", middle)
     book, answered = openpyxl.load_workbook(path), {}
-    for text, label, *_, status in book.active.iter_rows(min_row=2):
+    for text, label, *_, status, _ in book.active.iter_rows(min_row=2):
         if status.value == "review":
             label.value = answered[text.value] = right[text.value]
     book.save(path)

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from efl_fairseq.corpus.examples import Example
-from tests.tiny import tickets, write_csv
+from efl_fairseq.classifier.classifier import Classifier
 
 FIRST_VERSION = Path(__file__).parents[1] / "promises" / "v1" / "model"
 
@@ -97,28 +96,38 @@ def test_long_texts_cost_what_is_read_of_them(efl, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"),
-    [
-        (("--epochs", "1" * 23, "--max-minutes", 0.1), "the limit is"),
-        (("--describe", "x" * 500_000 + "=It is so."), "500,000 characters"),
-        (("--learning-rate", 3e5, "--embedder", "none"), "Training diverged"),
-    ],
-    ids=["epochs", "label", "divergence"],
+    ("command", "flag", "name"), [("predict", "-o", "a.csv"), ("evaluate", "--plot", "a.svg")]
 )
-def test_training_that_cannot_work(efl, nli, heldout, tmp_path, options, cause):
-    assert cause in refused(efl, "train", heldout, "-o", tmp_path / "m", "--model", nli, *options)
-    assert not (tmp_path / "m").exists()
+def test_an_output_is_private_replaces_no_newcomer_and_clears_a_killed_runs_copy(
+    efl, model, heldout, tmp_path, monkeypatch, command, flag, name
+):
+    out, scores = tmp_path / "out" / name, Classifier.scores
+    (out.parent / f".{name}.0123abcd.partial").mkdir(parents=True)
+    (out.parent / f".{name}.0123abcd.partial" / "new").write_text("rows")
+    heldout.chmod(0o600)
+
+    def scores_while_a_file_appears(*args, **options):
+        out.write_text("mine")
+        return scores(*args, **options)
+
+    monkeypatch.setattr(Classifier, "scores", scores_while_a_file_appears)
+    ours = out.with_stem("a-2")
+    assert str(ours) in refused(efl, command, model, heldout, flag, out)
+    assert set(out.parent.iterdir()) == {out, ours} and out.read_text() == "mine"
+    assert "billing" in ours.read_text() and ours.stat().st_mode & 0o777 == 0o600
 
 
-def test_thousands_of_labels_in_too_little_time_get_a_warning(efl, nli, tmp_path, monkeypatch):
-    def stop(*_):
-        raise KeyboardInterrupt
+def test_an_output_that_excel_has_open_is_refused_first(
+    efl, model, heldout, tmp_path, no_scoring, monkeypatch
+):
+    out, usual_open = tmp_path / "a.xlsx", Path.open
+    out.write_text("mine")
 
-    monkeypatch.setattr("efl_fairseq.training.learner.Learner.train", stop)
-    monkeypatch.setattr("efl_fairseq.training.time_estimate.matrix_rate", lambda *_: 5e10)
-    rows = [Example(f"{row.text} {n}", f"c{n // 2}") for n, row in enumerate(tickets(3266))]
-    data = write_csv(tmp_path / "a.csv", rows)
-    options = ("--model", nli, "--recipe", "blend", "--max-minutes", 0.2)
-    with pytest.raises(SystemExit):
-        efl("train", data, "-o", tmp_path / "m", *options)
-    assert "longer than the time allowed" in efl.capsys.readouterr().err
+    def open_as_on_windows(path, *args, **options):
+        if path == out:
+            raise PermissionError
+        return usual_open(path, *args, **options)
+
+    monkeypatch.setattr("efl_fairseq.files.WINDOWS", True)
+    monkeypatch.setattr(Path, "open", open_as_on_windows)
+    assert "open in another" in refused(efl, "predict", model, heldout, "-o", out, "--overwrite")

@@ -9,10 +9,14 @@ import openpyxl
 import pyarrow.parquet as pq
 import pytest
 
+from efl_fairseq.classifier.decision import Answer
+from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.reports.output_rows import OutputRows
 from efl_fairseq.tables.readers import ReadOptions, open_rows
 from tests.tiny import tickets
 
 ADDED = ["label", "score", "score_billing", "score_delivery", "score_login", "label_status"]
+ADDED += ["model_label"]
 
 
 def table(text):
@@ -44,7 +48,7 @@ def test_a_workbook_comes_back_whole(efl, model, tmp_path):
         assert (after.value, after.number_format) == (before.value, before.number_format)
     assert out["Sheet"]["A2"].hyperlink.target == "https://example.com/1"
     added = list(out["Sheet"].iter_rows(min_col=8, values_only=True))
-    assert (list(added[0]), len(added), added[-1][-1]) == (ADDED, 701, "ok")
+    assert (list(added[0]), len(added), added[-1][-2]) == (ADDED, 701, "ok")
     rows = table(efl("predict", model, tmp_path / "in.xlsx", "--format", "csv"))
     assert (rows[0]["zip"], rows[0]["day"], rows[0]["label"]) == (
         "01234",
@@ -101,13 +105,53 @@ def test_statuses_and_the_users_own_columns(efl, model, tmp_path):
     own = {"status": "open", "label_status": "mine", "similar": "x", "words": 3}
     path = jsonl(tmp_path / "in.jsonl", {"text": "the today", **own}, {"text": "", **own})
     unsure, blank = efl.lines("predict", model, path, "--threshold", 1, "--explain")
-    assert unsure.items() >= own.items() and list(unsure)[-2:] == [
-        "efl_label_status",
-        "efl_similar",
-    ]
-    assert (unsure["label"], unsure["efl_label_status"]) == (None, "review")
-    assert (blank["label"], blank["efl_label_status"], blank["efl_similar"]) == (None, "empty", [])
+    theirs = ["status", "input_label_status", "input_similar", "words"]
+    assert [unsure[name] for name in theirs] == list(own.values())
+    assert (unsure["label"], unsure["model_label"], unsure["label_status"]) == (
+        None,
+        None,
+        "review",
+    )
+    assert (blank["label"], blank["label_status"], blank["similar"]) == (None, "empty", [])
     assert "Left for review: 1 of 2 rows" in efl.err
+
+
+def read(path):
+    with open_rows(path, ReadOptions(), pair=False) as rows:
+        return [record.fields for record in rows]
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "xlsx", "parquet"])
+def test_predicting_on_our_own_output_gives_it_again(efl, model, heldout, tmp_path, ending):
+    first, second = tmp_path / f"1.{ending}", tmp_path / f"2.{ending}"
+    efl("predict", model, heldout, "-o", first, "--explain", "--top-k", 2)
+    efl("predict", model, first, "-o", second, "--explain", "--top-k", 2)
+    assert [list(row.items()) for row in read(second)] == [list(r.items()) for r in read(first)]
+    assert all(row["label"] == row["model_label"] for row in read(second))
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_a_second_run_renews_our_columns_and_keeps_a_persons_labels(
+    efl, model, heldout, tmp_path, ending
+):
+    efl("predict", model, heldout, "-o", tmp_path / "1.xlsx", "--explain")
+    book = openpyxl.load_workbook(tmp_path / "1.xlsx")
+    book.active["C2"], book.active["K1"], book.active["K3"] = "other", "Confirmed", "x"
+    book.save(tmp_path / "1.xlsx")
+    efl("predict", model, tmp_path / "1.xlsx", "-o", tmp_path / f"2.{ending}", "--threshold", 1)
+    assert "Kept the label of 2 rows" in efl.err
+    before, after = read(tmp_path / "1.xlsx"), read(tmp_path / f"2.{ending}")
+    assert list(after[0]) == [name.replace("similar", "input_similar") for name in before[0]]
+    decisions = [[row[name] or None for name in ("label", "model_label")] for row in after[:3]]
+    guesses = [row["model_label"] for row in before]
+    assert decisions == [["other", guesses[0]], [guesses[1], guesses[1]], [None, None]]
+
+
+def test_a_set_of_labels_has_one_order():
+    shape = OutputRows(TaskSpec("multilabel", ("b", "a"), ("It is b.", "It is a.")), table=True)
+    persons, models = shape.given(("z", "a", "b")), shape.row(Answer(("a", "b"), "ok"))
+    assert (persons["label"], persons["model_label"]) == (["b", "a", "z"], None)
+    assert models["label"] == models["model_label"] == ["b", "a"]
 
 
 def test_the_nearest_row_to_a_training_row_is_itself(efl, model):

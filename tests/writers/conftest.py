@@ -12,10 +12,10 @@ class Copier:
 
     def __call__(self, source, name="out.xlsx", read=None, values=None, **options):
         self.scored, path = [], name and self.folder / name
-        added = [name for name in ("label", "score") if name not in options.get("filled", ())]
+        added = list(values or ("label", "score"))
         with (
             open_rows(source, ReadOptions(**read or {}), pair=False) as rows,
-            open_copy(rows, source, path, added, **options) as copy,
+            open_copy(rows, source, path, added, overwrite=True, **options) as copy,
         ):
             for record in copy:
                 self.scored.append(record.row)

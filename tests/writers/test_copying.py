@@ -72,10 +72,10 @@ def test_a_late_key_in_a_pipe_gets_its_column(copied, monkeypatch, capsys):
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["input_label"] == "mine"
 
 
-def test_a_shared_name_moves_theirs_aside_unless_it_is_fixed(copied, tmp_path):
+def test_a_shared_name_moves_theirs_aside(copied, tmp_path):
     source = text_file(tmp_path, "in.csv", "text,label,input_label,score\nmy parcel,a,b,c\n")
-    header = copied(source, "out.tsv", fixed=["score"]).read_text().splitlines()[0]
-    assert header == "text\tinput_input_label\tinput_label\tscore\tlabel\tefl_score"
+    header = copied(source, "out.tsv").read_text().splitlines()[0]
+    assert header == "text\tinput_input_label\tinput_label\tinput_score\tlabel\tscore"
 
 
 def test_an_added_text_too_long_for_a_cell_is_cut_with_a_warning(copied, tmp_path):
@@ -85,5 +85,7 @@ def test_an_added_text_too_long_for_a_cell_is_cut_with_a_warning(copied, tmp_pat
 
 def test_parquet_has_numbers_even_where_no_row_got_one(copied, tmp_path):
     (tmp_path / "in.csv").write_text("id,text\n007,my parcel\n")
-    path = copied(tmp_path / "in.csv", "out.parquet", values={"label": None}, numbers=["score"])
+    path = copied(
+        tmp_path / "in.csv", "out.parquet", values={"label": None, "score": None}, numbers=["score"]
+    )
     assert list(map(str, pq.read_schema(path).types)) == ["string", "string", "string", "double"]

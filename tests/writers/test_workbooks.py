@@ -7,6 +7,9 @@ from openpyxl import load_workbook
 from openpyxl.chart import BarChart, Reference
 from openpyxl.comments import Comment
 from openpyxl.styles import Font
+from openpyxl.workbook.defined_name import DefinedName
+from openpyxl.worksheet.datavalidation import DataValidation
+from openpyxl.worksheet.filters import SortState
 from openpyxl.worksheet.table import Table
 
 from efl_fairseq.errors import UserError
@@ -156,10 +159,39 @@ def test_a_column_that_a_formula_names_keeps_its_name(copied, tmp_path):
     assert "is called 'efl_label'" in copied.warnings
 
 
-def test_a_table_that_cannot_grow_is_reported(copied, tmp_path):
-    out = copied(saved(in_a_table("Label"), tmp_path))
-    assert load_workbook(out).active.tables["Tickets"].ref == "A1:B4"
+@pytest.mark.parametrize(
+    ("formula", "is_needed"),
+    [
+        ('=MATCH("label",Sheet!1:1,0)', True),
+        ("=HLOOKUP(B1,Sheet!A1:B4,2,FALSE)", True),
+        ("=_xlfn.XLOOKUP(B1,Sheet!$A$1:$B$1,Sheet!A2:B2)", True),
+        ('=VLOOKUP("mine",Sheet!A:B,2,FALSE)', False),
+        ("=COUNTA(Sheet!A:A)", False),
+    ],
+)
+def test_a_column_that_is_looked_up_keeps_its_name(copied, tmp_path, formula, is_needed):
+    made = book(["label", "text"], *(["mine", text] for text in TEXTS))
+    made.create_sheet("Sums")["A1"] = formula
+    header = values(copied(saved(made, tmp_path)))[0]
+    assert header[::2] == (["label", "efl_label"] if is_needed else ["input_label", "label"])
+
+
+def test_a_table_with_our_name_in_capitals_grows_with_its_sort_order(copied, tmp_path):
+    made = in_a_table("Label", sortState=SortState(ref="A2:B4"))
+    table = load_workbook(copied(saved(made, tmp_path))).active.tables["Tickets"]
+    assert table.column_names == ["input_Label", "text", "label", "score"]
+    assert (table.ref, table.sortState.ref, copied.warnings) == ("A1:D4", "A2:D4", "")
+
+
+def test_neither_a_table_nor_a_filter_grows_over_side_notes(copied, tmp_path):
+    made = in_a_table("id")
+    made.active["E2"] = "a note"
+    assert load_workbook(copied(saved(made, tmp_path))).active.tables["Tickets"].ref == "A1:B4"
     assert "could not join the table 'Tickets'" in copied.warnings
+    made = tickets()
+    made.active["E2"], made.active.auto_filter.ref = "a note", "A1:B4"
+    assert load_workbook(copied(saved(made, tmp_path))).active.auto_filter.ref == "A1:B4"
+    assert "Set the filter again" in copied.warnings
 
 
 def test_a_bare_list_gets_a_header_unless_its_cells_are_referred_to(copied, tmp_path):
@@ -175,17 +207,65 @@ def test_a_bare_list_gets_a_header_unless_its_cells_are_referred_to(copied, tmp_
     assert "From column B on, it now has 'label', 'score'" in copied.warnings
 
 
-def test_a_column_is_filled_in_place_unless_it_holds_formulas(copied, tmp_path):
-    made = book(["label", "text"], [None, TEXTS[0]], ["old", TEXTS[1]])
-    made.active["A3"].font = Font(bold=True)
-    out = copied(saved(made, tmp_path), filled=["label"])
-    assert values(out) == [["label", "text", "score"], *([f"of {t}", t, 0.5] for t in TEXTS[:2])]
-    assert load_workbook(out).active["A3"].font.bold
-    made.active["A2"] = "=A3"
-    assert values(copied(saved(made, tmp_path), filled=["label"]))[:2] == [
+def test_a_column_of_formulas_keeps_its_name_and_its_cells(copied, tmp_path):
+    made = book(["label", "text"], ["=A3", TEXTS[0]], ["old", TEXTS[1]])
+    assert values(copied(saved(made, tmp_path)))[:2] == [
         ["label", "text", "efl_label", "score"],
         ["=A3", *LABELLED[1][1:]],
     ]
+
+
+@pytest.mark.parametrize(
+    "choices", [["a b", "c"], ["a, b", '"c"', "=d"], list(map(str, range(99)))]
+)
+def test_the_labels_have_a_drop_down_list(copied, tmp_path, choices):
+    (tmp_path / "in.txt").write_text("\n".join(TEXTS))
+    for source, cells in ((tmp_path / "in.txt", "B2:B"), (saved(tickets(), tmp_path), "C2:C")):
+        out = load_workbook(copied(source, choices=choices))
+        (rule,) = out.active.data_validations.dataValidation
+        assert (rule.type, rule.sqref, rule.showErrorMessage) == ("list", f"{cells}1048576", False)
+        if len(choices) == 2:
+            assert (rule.formula1, len(out.sheetnames)) == ('"a b,c"', 1)
+        else:
+            assert rule.formula1 == f"'efl classes'!$A$1:$A${len(choices)}"
+            assert [cell.value for cell in out["efl classes"]["A"]] == choices
+            assert out["efl classes"].sheet_state == "hidden"
+
+
+def test_the_users_drop_down_lists_leave_the_new_columns(copied, tmp_path):
+    made = tickets()
+    for cells in ("B2:F9", "D2:D9"):
+        made.active.add_data_validation(DataValidation("list", '"p,q"', sqref=cells))
+    (rule,) = load_workbook(copied(saved(made, tmp_path))).active.data_validations.dataValidation
+    assert rule.sqref == "B2:B9 E2:F9"
+
+
+def test_on_a_protected_sheet_only_the_new_cells_can_be_edited(copied, tmp_path):
+    made = tickets()
+    made.active.protection.enable()
+    sheet = load_workbook(copied(saved(made, tmp_path), values={"label": None})).active
+    assert sheet.protection.sheet
+    assert [cell.protection.locked for cell in sheet[2]] == [True, True, False]
+
+
+def test_the_print_area_and_named_ranges_grow_unless_a_result_would_change(copied, tmp_path):
+    made = tickets()
+    made.active.print_area = "A1:B4"
+    for name, cells in {"Free": "$A$1:$B$4", "Summed": "$A$2:$B$4", "Texts": "$B$2:$B$4"}.items():
+        made.defined_names[name] = DefinedName(name, attr_text=f"Sheet!{cells}")
+    made.create_sheet("Sums")["A1"] = "=SUM(Summed)"
+    out = load_workbook(copied(saved(made, tmp_path)))
+    assert out.active.print_area == "'Sheet'!$A$1:$D$4"
+    ends = {name: each.attr_text[-4:] for name, each in out.defined_names.items()}
+    assert ends == {"Free": "$D$4", "Summed": "$B$4", "Texts": "$B$4"}
+    assert "'Summed' does not take in" in copied.warnings
+
+
+@pytest.mark.parametrize("size", ["A:B", "1:4", "A1"])
+def test_any_stated_size_is_made_true(copied, tmp_path, size):
+    source = saved(tickets(), tmp_path)
+    patch(source, SHEET, 'dimension ref="A1:B4"', f'dimension ref="{size}"')
+    assert b'dimension ref="A1:D4"' in parts(copied(source))[SHEET]
 
 
 def test_macros_stay_in_xlsm_and_their_loss_in_xlsx_is_reported(copied, tmp_path):

@@ -1,16 +1,19 @@
-"""Chooses the format, and opens the file or standard output for it."""
+"""Chooses the output's format, opens its file, and writes JSON Lines, JSON, CSV and TSV."""
 
+import csv
 import io
+import pickle
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from efl_fairseq.errors import UserError, listed
-from efl_fairseq.files import ClosedStream, atomic_file, check_place
-from efl_fairseq.tables.writers import text
-from efl_fairseq.tables.writers.values import Write
+from efl_fairseq.errors import UserError, listed, printable
+from efl_fairseq.files import ClosedStream, Sources, atomic_file, check_place
+from efl_fairseq.tables.formulas import Unguarded, guard_formula
+from efl_fairseq.tables.writers.values import Write, as_json, as_text, in_order
 
 OUTPUT_FORMATS = ("jsonl", "json", "csv", "tsv", "xlsx", "parquet")
 _UNWRITTEN = ("xls", "xlsb", "ods", "gz", "zip")
@@ -18,7 +21,7 @@ _OTHER_ENDINGS = {"xlsm": "xlsx", "pq": "parquet"}
 
 
 def output_format(path: Path | None, format: str | None) -> str:
-    """The format asked for, else the one that the file's ending names, else JSON Lines.
+    """Returns the format asked for, else the one that the file's ending names, else JSON Lines.
 
     It also refuses a place that cannot be written to, so call it before long work.
     """
@@ -43,57 +46,59 @@ def _is_device(path: Path) -> bool:
 
 
 @contextmanager
-def open_place(path: Path | None) -> Iterator[Path | None]:
-    """Where to write for `path`. A device or a pipe, such as /dev/null, is never replaced."""
+def open_place(path: Path | None, *, overwrite: bool, like: Sources) -> Iterator[Path | None]:
+    """Yields where to write for `path`. A device or a pipe, like /dev/null, is never replaced."""
     if path is None or _is_device(path):
         yield path
         return
-    with atomic_file(path.resolve()) as scratch:
+    with atomic_file(path.resolve(), overwrite=overwrite, like=like) as scratch:
         yield scratch
 
 
-@contextmanager
-def open_writer(path: Path | None, format: str | None, columns: Sequence[str]) -> Iterator[Write]:
-    """Yields a function that writes one row. A `path` of None is standard output."""
-    format = output_format(path, format)
-    with open_place(path) as place, open_format(place, format, columns, named=path) as write:
-        yield write
+class Spool:
+    """A list on disk, which is filled first and then read any number of times."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._count = file, 0
+
+    def append(self, item: object) -> None:
+        pickle.dump(item, self._file)
+        self._count += 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Any]:
+        self._file.seek(0)
+        # The file has no name, so nothing but `append` has written to it.
+        return (pickle.load(self._file) for _ in range(self._count))
 
 
 @contextmanager
-def open_format(
-    place: Path | None,
-    format: str,
-    columns: Sequence[str],
-    *,
-    named: Path | None,
-    guard: bool = True,
-    types: Mapping[str, Any] | None = None,
+def open_spool(beside: Path | None) -> Iterator[Spool]:
+    """Opens a spool on the output's disk, since the temporary folder may be held in memory."""
+    folder = None if beside is None or _is_device(beside) else beside.parent
+    with tempfile.TemporaryFile(dir=folder) as file:
+        yield Spool(file)
+
+
+@contextmanager
+def open_text(
+    place: Path | None, format: str, columns: Sequence[str], *, guard: bool
 ) -> Iterator[Write]:
-    """`named` is the name that `place` will have. `types` are for Parquet."""
-    with ExitStack() as stack:
-        # These two are imported here because their libraries are slow to import.
-        if place and named and format == "xlsx":
-            from efl_fairseq.tables.writers.workbook.new import open_new
-
-            yield stack.enter_context(open_new(place, named.suffix, columns))
-        elif place and format == "parquet":
-            from efl_fairseq.tables.writers.parquet import open_parquet
-
-            yield stack.enter_context(open_parquet(place, columns, types or {}))
+    """Yields a function that writes one row. A `place` of None is standard output."""
+    # Without a byte-order mark, Excel reads CSV in the system's old code page.
+    with _text_stream(place, "utf-8-sig" if format == "csv" else "utf-8") as stream:
+        if format == "json":
+            yield from _json_array(stream)
+        elif format == "jsonl":
+            yield lambda row: print(as_json(row), file=stream)
         else:
-            # Without a byte-order mark, Excel reads CSV in the system's old code page.
-            stream = stack.enter_context(_open(place, "utf-8-sig" if format == "csv" else "utf-8"))
-            if format == "json":
-                yield stack.enter_context(text.json_array(stream))
-            elif format == "jsonl":
-                yield text.json_lines(stream)
-            else:
-                yield text.delimited(stream, "," if format == "csv" else "\t", columns, guard)
+            yield _delimited(stream, "," if format == "csv" else "\t", columns, guard)
 
 
 @contextmanager
-def _open(path: Path | None, encoding: str) -> Iterator[IO[str]]:
+def _text_stream(path: Path | None, encoding: str) -> Iterator[IO[str]]:
     if path is not None:
         with path.open("w", encoding=encoding, errors="backslashreplace", newline="") as stream:
             yield stream
@@ -101,3 +106,36 @@ def _open(path: Path | None, encoding: str) -> Iterator[IO[str]]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     yield sys.stdout
+
+
+def _json_array(stream: IO[str]) -> Iterator[Write]:
+    stream.write("[")
+    before = "\n"
+
+    def write(row: Mapping[str, object]) -> None:
+        nonlocal before
+        stream.write(before + as_json(row))
+        before = ",\n"
+
+    yield write
+    stream.write("\n]\n")
+
+
+def _delimited(stream: IO[str], separator: str, columns: Sequence[str], guard: bool) -> Write:
+    header, is_terminal = dict.fromkeys(columns), stream.isatty()
+
+    def cell(value: object) -> str:
+        if isinstance(value, Unguarded):
+            text = f"'{value}"
+        else:
+            text = guard_formula(as_text(value)) if guard else as_text(value)
+        return printable(text, len(text)) if is_terminal else text
+
+    def line(cells: Iterable[object]) -> None:
+        buffer = io.StringIO()
+        # The csv module quotes a lone CR only if its line end holds one.
+        csv.writer(buffer, delimiter=separator, lineterminator="\r\n").writerow(map(cell, cells))
+        stream.write(buffer.getvalue()[:-2] + "\n")
+
+    line(columns)
+    return lambda row: line(in_order(row, header))

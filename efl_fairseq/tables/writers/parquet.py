@@ -1,4 +1,4 @@
-"""Parquet. A column's type is chosen once all its values are known, so no row is ever refused."""
+"""Writes Parquet. A column's type is chosen once all its values are known, so no row is refused."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from efl_fairseq.tables.codes import Code
-from efl_fairseq.tables.writers.spool import Spool, open_spool
+from efl_fairseq.tables.writers.formats import Spool, open_spool
 from efl_fairseq.tables.writers.values import Write, as_json, as_text, finite, in_order
 
 NUMBER = pa.float64()
@@ -21,8 +21,8 @@ _MISFIT = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
 def types_of(source: Path | None) -> dict[str, Any]:
-    """The types of a file's columns, if it is Parquet."""
-    if source is not None and source.is_file():
+    """Returns the types of a file's columns, if it is Parquet."""
+    if source is not None:
         with suppress(pa.ArrowException, OSError):
             return {field.name: field.type for field in pq.read_schema(source)}
     return {}
@@ -30,7 +30,7 @@ def types_of(source: Path | None) -> dict[str, Any]:
 
 @contextmanager
 def open_parquet(path: Path, columns: Sequence[str], types: Mapping[str, Any]) -> Iterator[Write]:
-    """A column keeps its type in `types` if its values fit that."""
+    """Yields a function that writes one row. A column has its type in `types` if its values fit."""
     header = dict.fromkeys(columns)
     with open_spool(path) as rows, path.open("wb") as file:
         yield lambda row: rows.append(list(map(_stored, in_order(row, header))))
@@ -51,14 +51,14 @@ def _stored(value: object) -> object:
 
 
 def _batches(rows: Spool) -> Iterator[list[list[object]]]:
-    """Each batch as its columns."""
+    """Yields each batch as its columns."""
     stream = iter(rows)
     while batch := list(islice(stream, _BATCH)):
         yield [list(column) for column in zip(*batch, strict=True)]
 
 
 def _types(rows: Spool, given: list[Any]) -> list[Any]:
-    """For each column the first type that gives all its values back unchanged, or None for text."""
+    """Returns for each column the first type that keeps all its values, or None for text."""
     inferred = [pa.null()] * len(given)
     for batch in _batches(rows):
         inferred = list(map(_widened, inferred, batch))

@@ -1,4 +1,4 @@
-"""How a value is spelled in JSON, and in a cell."""
+"""Spells a value for JSON, and for a cell of a table."""
 
 import datetime
 import json
@@ -9,15 +9,17 @@ from typing import Any
 
 from efl_fairseq.errors import UserError, listed
 from efl_fairseq.tables.codes import Code
+from efl_fairseq.tables.readers import Record
 
 Write = Callable[[Mapping[str, object]], None]
+WriteRecord = Callable[[Record, Mapping[str, object]], None]
 
 # JSON allows these raw, but some readers take them for line ends, and terminals obey them.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def finite(value: Any) -> Any:
-    """JSON and xlsx have no NaN."""
+    """Replaces NaN and infinity, which JSON and xlsx lack, with None."""
     if isinstance(value, dict):
         return {key: finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -37,7 +39,7 @@ def _plain(value: object) -> str:
 
 
 def flat(value: object) -> object:
-    """Plain items are joined as `a; b`. Anything that this would garble is written as JSON."""
+    """Fits a value into one cell: a list becomes `a; b`, or JSON where that would garble it."""
     value = finite(value)
     if isinstance(value, list) and all(isinstance(v, str) and ";" not in v for v in value):
         return "; ".join(value)
@@ -51,12 +53,12 @@ def as_text(value: object) -> str:
     if isinstance(value, datetime.timedelta):
         # Python would say "1 day, 6:05:00", which no spreadsheet reads.
         hours, rest = divmod(abs(value), datetime.timedelta(hours=1))
-        return f"{'-' * (value.days < 0)}{hours}{str(rest)[1:]}"
+        return f"{'-' if value.days < 0 else ''}{hours}{str(rest)[1:]}"
     return "" if value is None else _plain(value)
 
 
 def in_order(row: Mapping[str, object], columns: Mapping[str, object]) -> list[object]:
-    """The row's cells, under a header that is already written."""
+    """Returns the row's cells, for a header that is already written."""
     if late := row.keys() - columns.keys():
         raise UserError(
             f"The column {listed(sorted(late))} first appears after the header was written. "
