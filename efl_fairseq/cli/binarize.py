@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("data", type=Path, metavar="DATA", help="the training rows")
     arguments.add_output(parser, "BIN")
     add("--valid", type=Path, metavar="FILE", help="rows for fairseq's validation")
+    add("--test", type=Path, metavar="FILE", help="rows for fairseq-validate --valid-subset test")
     arguments.add_description_arguments(parser)
     add("--template", help="describes the other labels from their names, such as 'It is {}.'")
     add("--model", default=DEFAULT, metavar="NAME|DIR", help="whose vocabulary to use")
@@ -34,12 +35,13 @@ def run(args: argparse.Namespace) -> None:
     spec = make_spec(data, given, template=args.template, lone_description=True)
     rows = draw_shots(data.examples, spec, args.k, args.seed) if args.k else data.examples
     splits = {"train": rows}
-    if args.valid:
-        columns = data.text_columns, data.pair_column
-        valid = read_labelled(args.valid, read_options(args), spec=spec, columns=columns)
-        if new := [label for label in valid.labels if label not in spec.labels]:
-            raise UserError(f"Only {args.valid} has {listed(new)}. Give each a --describe.")
-        splits["valid"], warnings = valid.examples, warnings + valid.warnings
+    columns = data.text_columns, data.pair_column
+    for name, path in (("valid", args.valid), ("test", args.test)):
+        if path:
+            split = read_labelled(path, read_options(args), spec=spec, columns=columns)
+            if new := [label for label in split.labels if label not in spec.labels]:
+                raise UserError(f"Only {path} has {listed(new)}. Give each a --describe.")
+            splits[name], warnings = split.examples, warnings + split.warnings
     for warning in warnings:
         logger.warning(warning)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,14 @@ from efl_fairseq.zoo.tokenizer import TOKENIZER_FILES, Ids, Tokenizer, load_toke
 
 FORMAT = Format("efl-data", 1)
 INDEX = "data.json"
+# Enough texts to keep the tokenizer's threads busy, and few enough to keep memory flat.
+TEXTS_PER_BATCH = 4096
 
 
 def check_output(path: Path, *, overwrite: bool) -> None:
-    splits = ("train.jsonl", "valid.jsonl", "valid-*.jsonl", "*.input[01].bin", "*.input[01].idx")
-    ours = (INDEX, *TOKENIZER_FILES, *splits)
+    """Refuses a place that holds anything but binarized data that the user asked to replace."""
+    rows = ("train.jsonl", "valid.jsonl", "valid-*.jsonl", "test.jsonl")
+    ours = (INDEX, *TOKENIZER_FILES, *rows, "*.input[01].bin", "*.input[01].idx")
     check_replaceable(path, "binarized data", ours, overwrite=overwrite)
 
 
@@ -34,7 +37,7 @@ def binarize(
     tokenizer: Tokenizer,
     about: Mapping[str, Any],
 ) -> None:
-    """Replaces `path`. `about` says where the rows came from, and goes on the model card."""
+    """Writes the splits to `path`, replacing it. `about` goes on the card of a model."""
     with atomic_folder(path) as folder:
         tokenizer.save(folder)
         for name, examples in splits.items():
@@ -42,11 +45,16 @@ def binarize(
             with (folder / f"{name}.jsonl").open("w", encoding="utf-8") as file:
                 file.writelines(lines)
             for part in range(1 + spec.pair):
-                texts = ((e.second or "") if part else e.text for e in examples)
-                ids = ((*tokenizer.encode([text])[0], tokenizer.eos) for text in texts)
-                write_ids(folder / f"{name}.input{part}", ids)
+                texts = [(row.second or "") if part else row.text for row in examples]
+                write_ids(folder / f"{name}.input{part}", _encoded(texts, tokenizer))
         rows = {name: len(examples) for name, examples in splits.items()}
         FORMAT.write(folder / INDEX, {"spec": spec.to_dict(), "rows": rows, "about": dict(about)})
+
+
+def _encoded(texts: Sequence[str], tokenizer: Tokenizer) -> Iterator[Ids]:
+    for start in range(0, len(texts), TEXTS_PER_BATCH):
+        for ids in tokenizer.encode(texts[start : start + TEXTS_PER_BATCH]):
+            yield (*ids, tokenizer.eos)
 
 
 def _stored_fields(example: Example) -> dict[str, Any]:
@@ -55,6 +63,7 @@ def _stored_fields(example: Example) -> dict[str, Any]:
 
 
 def write_ids(prefix: Path, rows: Iterable[Ids]) -> None:
+    """Writes `prefix.bin` and `prefix.idx` in fairseq's indexed format."""
     # int32, because fairseq's own choice of uint16 would wrap larger ids in silence.
     builder = MMapIndexedDatasetBuilder(f"{prefix}.bin", dtype=np.int32)
     for ids in rows:
@@ -64,6 +73,8 @@ def write_ids(prefix: Path, rows: Iterable[Ids]) -> None:
 
 @dataclass(frozen=True)
 class Split:
+    """One split's rows, and the token ids of their first and, in pairs, second texts."""
+
     examples: list[Example]
     inputs: list[MMapIndexedDataset]
 
@@ -73,6 +84,8 @@ class Split:
 
 
 class Binarized:
+    """Reads a data folder. `rows` gives the number of rows in each split."""
+
     def __init__(self, path: Path) -> None:
         if not (path / INDEX).is_file():
             cause = "is not binarized data" if path.exists() else "does not exist"
@@ -111,7 +124,7 @@ class Binarized:
         return split
 
     def fingerprint(self, name: str) -> str:
-        """Of one split's rows, with the labels and descriptions."""
+        """Returns a digest of one split's rows, with the labels and descriptions."""
         digest = hashlib.sha256(json.dumps(self.spec.to_dict()).encode())
         digest.update((self.path / f"{name}.jsonl").read_bytes())
         return digest.hexdigest()[:16]

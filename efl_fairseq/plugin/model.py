@@ -21,10 +21,16 @@ from efl_fairseq.errors import UserError
 from efl_fairseq.network.encoder import EncoderConfig
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence, by_length
-from efl_fairseq.plugin.patches.options import settle_options
+from efl_fairseq.plugin.patches.commands import correct_device_options
 from efl_fairseq.zoo.names import DEFAULT, NAMED
 
 NAME = "efl_roberta"
+# `--arch efl_xlmr_base` is short for `--arch efl_roberta --pretrained xlmr.base`.
+ARCHITECTURES = {
+    f"efl_{name.replace('.', '_')}": name
+    for name in NAMED
+    if name.startswith(("roberta", "xlmr", "deberta"))
+}
 
 
 @dataclass
@@ -70,14 +76,16 @@ class EflRobertaModel(Network, BaseFairseqModel):
             )
         binary = task.cfg.binary_head if start else None
         classes = formulation.spec.outputs if own_classes else 2 if binary == "new" else 3
-        is_new = start and (
-            own_classes or binary == "new" or (cfg.new_head and head == "entailment")
-        )
+        if own_classes:
+            kept = task.keeps_head and start and head in manifest.heads
+            is_new = start and not (kept and start.manifest.spec.labels == formulation.spec.labels)
+        else:
+            is_new = start and (binary == "new" or (cfg.new_head and head == "entailment"))
         outputs = classes if is_new else head_outputs(manifest, formulation, str(cfg.pretrained))
         if binary == "drop-neutral":
             outputs = 2
 
-        model = cls(config, head, outputs)
+        model = cls(config, head, outputs, manifest.reading.pooling)
         model.tokens_per_pass = cfg.tokens_per_pass
         if start:
             weights = start.weights() | (_new_head(head, config, classes) if is_new else {})
@@ -150,9 +158,9 @@ def _without_neutral(weights: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def _architecture(pretrained: str | None, args: Namespace) -> None:
     args.pretrained = getattr(args, "pretrained", None) or pretrained
-    settle_options(args)
+    correct_device_options(args)
 
 
 ARCH_CONFIG_REGISTRY[NAME] = partial(_architecture, None)
-for _name in (name for name in NAMED if name.startswith(("roberta", "xlmr"))):
-    register_architecture(NAME, f"efl_{_name.replace('.', '_')}")(partial(_architecture, _name))
+for _arch, _pretrained in ARCHITECTURES.items():
+    register_architecture(NAME, _arch)(partial(_architecture, _pretrained))

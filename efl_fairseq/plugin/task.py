@@ -1,4 +1,4 @@
-"""The fairseq task: binarized rows in, a model folder out."""
+"""The fairseq task `entailment_fewshot`, which trains on binarized rows and leaves a model."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -10,12 +10,13 @@ import torch
 from fairseq.data.iterators import EpochBatchIterator
 from fairseq.tasks import FairseqTask, register_task
 
-from efl_fairseq.classifier.formulation import DescriptionFormulation, formulate
+from efl_fairseq.classifier.formulation import DescriptionFormulation, formulate_for
 from efl_fairseq.classifier.loading import load
 from efl_fairseq.corpus.sampling import in_handfuls, labels_with_rows
 from efl_fairseq.errors import UserError, plain_exit
 from efl_fairseq.network.packing import by_length, within_budget
 from efl_fairseq.plugin.binarized import Binarized
+from efl_fairseq.plugin.criterions import CONTRASTIVE
 from efl_fairseq.plugin.datasets import (
     EntailmentDataset,
     ItemDataset,
@@ -23,11 +24,15 @@ from efl_fairseq.plugin.datasets import (
     hard_candidates,
     training_dataset,
 )
-from efl_fairseq.plugin.embedding_head import open_embedder
-from efl_fairseq.plugin.patches.updates import memory_guard
-from efl_fairseq.plugin.patches.validation import gather, gather_any_size
-from efl_fairseq.plugin.save_folder import Run
-from efl_fairseq.plugin.task_options import CONTRASTIVE, EntailmentFewshotConfig, check_options
+from efl_fairseq.plugin.patches.commands import gather, gather_any_size
+from efl_fairseq.plugin.patches.trainer import memory_guard
+from efl_fairseq.plugin.save_folder import SaveFolder
+from efl_fairseq.plugin.task_options import (
+    EntailmentFewshotConfig,
+    check_options,
+    choose_start,
+    open_embedder,
+)
 from efl_fairseq.plugin.uca_dataset import UcaDataset
 from efl_fairseq.zoo.folder import ModelFolder
 from efl_fairseq.zoo.manifest import Blend, Calibration, Manifest, Scoring
@@ -36,15 +41,22 @@ from efl_fairseq.zoo.resolve import resolve
 
 @register_task("entailment_fewshot", dataclass=EntailmentFewshotConfig)
 class EntailmentFewshotTask(FairseqTask):
+    """Loads the data, and settles how the model reads it.
+
+    The `manifest` describes the model, and its `formulation` turns a row into token sequences and
+    logits into label scores. Prediction makes both in the same way.
+    """
+
     def __init__(self, cfg: Any) -> None:
         super().__init__(cfg)
         self.data = Binarized(Path(cfg.data))
-        # Both stay None when a checkpoint is only being validated.
+        # These stay None when a checkpoint is only being validated.
         self.start: ModelFolder | None = None
-        self.run: Run | None = None
+        self.save_folder: SaveFolder | None = None
         self.embedder: ModelFolder | None = None
-        self.contrastive = False
-        self.taught: list[int] = []
+        self.contrastive = self.keeps_head = False
+        self.labels_with_rows: list[int] = []
+        self.epoch = 0
         # What `fairseq-validate` has added up so far.
         self.totals: dict[str, Any] = {}
 
@@ -56,46 +68,45 @@ class EntailmentFewshotTask(FairseqTask):
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         # Not a decorator, behind which fairseq would not find `from_checkpoint`.
         with plain_exit():
-            return self._build_model(cfg, from_checkpoint)
+            if from_checkpoint:
+                gather_any_size()
+            else:
+                self._plan_training(self.cfg._get_root())
+            self._check_data()
+            spec = self.manifest.spec or self.data.spec
+            self.formulation = formulate_for(self.manifest, spec, self.data.tokenizer)
+            model = super().build_model(cfg, from_checkpoint)
+            if self.save_folder:
+                self.save_folder.begin(self.embedder)
+            return model
 
-    def _build_model(self, cfg: Any, from_checkpoint: bool) -> Any:
-        spec, tokenizer = self.data.spec, self.data.tokenizer
-        if from_checkpoint:
-            gather_any_size()
-        else:
-            whole = self.cfg._get_root()
-            check_options(whole, self.data)
-            self.contrastive = whole.criterion._name == CONTRASTIVE
-            if self.cfg.embedder:
-                self.embedder = open_embedder(self.cfg.embedder, spec)
-            self.run = Run(whole, self.data)
-            self.start = resolve(cfg.pretrained)
-            self.manifest = self._planned(self.start.manifest)
-            self.vocabulary = self.start.tokenizer().fingerprint()
-        if self.vocabulary != tokenizer.fingerprint():
+    def _plan_training(self, cfg: Any) -> None:
+        """Works out the manifest of the model to be trained. `cfg` is fairseq's whole config."""
+        self.keeps_head = choose_start(cfg)
+        check_options(cfg, self.data)
+        self.contrastive = cfg.criterion._name == CONTRASTIVE
+        if cfg.task.embedder:
+            self.embedder = open_embedder(cfg.task.embedder, self.data.spec)
+        self.save_folder = SaveFolder(cfg, self.data)
+        self.start = resolve(cfg.model.pretrained)
+        self.vocabulary = self.start.tokenizer().fingerprint()
+        self.manifest = replace(
+            self.start.manifest,
+            spec=self.data.spec,
+            scoring=Scoring(cfg.task.head, cfg.task.separate_passes, cfg.task.max_text_tokens),
+            blend=Blend(cfg.task.embedder_weight, cfg.task.shortlist) if self.embedder else None,
+            calibration=Calibration(cfg.task.temperature),
+        )
+
+    def _check_data(self) -> None:
+        if self.vocabulary != self.data.tokenizer.fingerprint():
             raise UserError(
                 f"{self.data.path} was binarized with another vocabulary than the model's. "
                 "Binarize it again, with this model as --model."
             )
-        own = self.manifest.spec or spec
-        if (own.kind, own.pair) != (spec.kind, spec.pair) or set(spec.labels) - set(own.labels):
+        data, model = self.data.spec, self.manifest.spec or self.data.spec
+        if (model.kind, model.pair) != (data.kind, data.pair) or {*data.labels} - {*model.labels}:
             raise UserError(f"{self.data.path} has other labels than the model. Use its own task.")
-        limit = self.manifest.encoder.max_positions
-        self.formulation = formulate(own, self.manifest.scoring, tokenizer, limit)
-        model = super().build_model(cfg, from_checkpoint)
-        if self.run:
-            self.run.begin()
-        return model
-
-    def _planned(self, start: Manifest) -> Manifest:
-        cfg = self.cfg
-        return replace(
-            start,
-            spec=self.data.spec,
-            scoring=Scoring(cfg.head, cfg.separate_passes, cfg.max_text_tokens),
-            blend=Blend(cfg.embedder_weight, cfg.shortlist) if self.embedder else None,
-            calibration=Calibration(cfg.temperature),
-        )
 
     def _training_set(self, name: str, cfg: Any) -> EntailmentDataset:
         split, formulation, size = self.data.split(name), self.formulation, self.cfg.shortlist
@@ -103,29 +114,37 @@ class EntailmentFewshotTask(FairseqTask):
             on_gpu = torch.cuda.is_available() and not cfg.common.cpu
             device = f"cuda:{torch.cuda.current_device()}" if on_gpu else "cpu"
             precision = "fp16" if cfg.common.fp16 else "fp32"
-            voter = load(self.embedder.path, device=device, precision=precision)
-            asked = hard_candidates(voter, split.examples, self.data.spec, size)
-            return ShortlistDataset(split, formulation, asked)
+            embedder = load(self.embedder.path, device=device, precision=precision)
+            shortlists = hard_candidates(embedder, split.examples, self.data.spec, size)
+            return ShortlistDataset(split, formulation, shortlists)
         return training_dataset(split, formulation, cfg.common.seed, self.cfg.negatives)
 
     @plain_exit()
     def load_dataset(self, split: str, combine: bool = False, **kwargs: Any) -> None:
-        cfg = self.run.cfg if self.run else None
+        cfg = self.save_folder.cfg if self.save_folder else None
         if cfg and split == cfg.dataset.train_subset:
             dataset = self._training_set(split, cfg)
-            self.taught = _taught(dataset)
-            texts = map(dataset.split.ids, range(len(dataset.split.examples)))
+            self.labels_with_rows = _labels_with_rows(dataset)
+            texts = map(dataset.ids, range(len(dataset.split.examples)))
             self.formulation.warn_shortened(sum(self.formulation.fit(*t) != t for t in texts))
-            augmented = self.cfg.uca and UcaDataset(dataset, self.cfg, cfg.common.seed)
-            self.datasets[split] = augmented or dataset
+            if self.cfg.uca:
+                self.datasets[split] = UcaDataset(dataset, self.cfg, cfg.common.seed)
+            else:
+                self.datasets[split] = dataset
         elif not (cfg and cfg.dataset.disable_validation):
             self.datasets[split] = EntailmentDataset(self.data.split(split), self.formulation)
 
     @property
     def most_validation_rows(self) -> int:
-        """fairseq adds up the tallies of all validation splits, so they must be one size."""
-        loaded = (name for name in self.datasets if not self.run or name != self.run.split)
-        return max(self.data.rows[name] for name in loaded)
+        """The size of the largest validation split, since fairseq adds up all their tallies."""
+        return max(self.data.rows[name] for name in self.datasets if name != self.train_split)
+
+    @property
+    def train_split(self) -> str | None:
+        return self.save_folder.split if self.save_folder else None
+
+    def begin_epoch(self, epoch: int, model: Any) -> None:
+        self.epoch = epoch
 
     def get_batch_iterator(
         self,
@@ -139,13 +158,13 @@ class EntailmentFewshotTask(FairseqTask):
         skip_remainder_batch: bool = False,
         **unused: Any,
     ) -> EpochBatchIterator:
-        """New batches each epoch. fairseq's own are cached, and drop rows that are too long.
+        """Makes new batches each epoch. fairseq's own are cached, and drop rows that are too long.
 
         There are no workers: an item is cheap, and a fork of a large model is not.
         """
         dataset.set_epoch(epoch)
         order = np.random.default_rng([seed, epoch]).permutation(len(dataset)).tolist()
-        training = self.run and dataset is self.datasets.get(self.run.split)
+        training = dataset is self.datasets.get(self.train_split)
         sizes = None
         if max_tokens or not training:
             sizes = [dataset.num_tokens(index) for index in range(len(dataset))]
@@ -188,8 +207,8 @@ class EntailmentFewshotTask(FairseqTask):
     def valid_step(
         self, sample: dict[str, Any], model: Any, criterion: Any
     ) -> tuple[Any, int, dict[str, Any]]:
-        """`fairseq-validate` shows and keeps each batch's log, so its tallies are added up here."""
-        if self.run:
+        """Adds up the tallies for `fairseq-validate`, which would show and keep each batch's."""
+        if self.save_folder:
             return super().valid_step(sample, model, criterion)
         if not sample:  # This process has one batch fewer than the others.
             return 0.0, 0, {}
@@ -199,12 +218,18 @@ class EntailmentFewshotTask(FairseqTask):
         return loss, size, {"loss": self.totals["loss"] / self.totals["nsentences"]}
 
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
-        if not self.run:
+        if not self.save_folder:
             logging_outputs, self.totals = [*filter(None, gather(self.totals))], {}
         super().reduce_metrics(logging_outputs, criterion)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"manifest": self.manifest.to_dict(), "vocabulary": self.vocabulary}
+        """Returns what a checkpoint needs beside its weights to be a model by itself."""
+        tokenizer = self.data.tokenizer
+        return {
+            "manifest": self.manifest.to_dict(),
+            "vocabulary": self.vocabulary,
+            "tokenizer": {tokenizer.file_name: tokenizer.content},
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.manifest = Manifest.from_dict(state_dict["manifest"])
@@ -217,10 +242,10 @@ class EntailmentFewshotTask(FairseqTask):
     target_dictionary = source_dictionary
 
 
-def _taught(dataset: EntailmentDataset) -> list[int]:
-    """The labels that have training rows. The loss leaves the others to their descriptions."""
+def _labels_with_rows(dataset: EntailmentDataset) -> list[int]:
+    """Returns the labels that have training rows. The loss leaves the others alone."""
     spec = dataset.formulation.spec
-    taught = labels_with_rows(dataset.split.examples, spec)
-    if spec.kind == "classification" and len(taught) < 2:
+    labels = labels_with_rows(dataset.split.examples, spec)
+    if spec.kind == "classification" and len(labels) < 2:
         raise UserError("All training rows have one label. Add rows of another.")
-    return taught
+    return labels

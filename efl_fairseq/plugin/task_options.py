@@ -1,4 +1,4 @@
-"""The task's options."""
+"""The task's options, and the checks that stop a mistaken command line before it trains."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,17 +8,21 @@ import torch
 from fairseq.dataclass import FairseqDataclass
 from omegaconf import MISSING
 
-from efl_fairseq.corpus import paper_variants
-from efl_fairseq.corpus.paper_variants import (
+from efl_fairseq.corpus.spec import (
     BINARY_HEADS,
     BINARY_HEADS_HELP,
     NEGATIVES,
     NEGATIVES_HELP,
+    TaskSpec,
+    asks_yes_or_no,
+    draws_negatives,
 )
-from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.plugin.binarized import Binarized
+from efl_fairseq.plugin.criterions import CONTRASTIVE, metric_names
+from efl_fairseq.plugin.model import ARCHITECTURES
 from efl_fairseq.uca.config import UcaConfig
+from efl_fairseq.zoo.folder import ModelFolder, is_model
 from efl_fairseq.zoo.manifest import HEADS
 
 
@@ -38,7 +42,7 @@ class EntailmentFewshotConfig(UcaConfig, FairseqDataclass):
         default="entailment",
         metadata={
             "help": "entailment (EFL), classifier (a new head), prompt (LM-BFF) or embedding (a "
-            "linear layer on the mean state)"
+            "linear layer on the pooled state)"
         },
     )
     max_text_tokens: int = field(
@@ -57,32 +61,53 @@ class EntailmentFewshotConfig(UcaConfig, FairseqDataclass):
     temperature: float = field(
         default=1.0, metadata={"help": "divide scores by this in prediction, to calibrate them"}
     )
-
-
-CONTRASTIVE = "contrastive_fewshot"
+    vectors_only: bool = field(
+        default=False,
+        metadata={"help": "with contrastive_fewshot: fit no head, and leave a plain embedder"},
+    )
 
 
 def _name(node: Any) -> str | None:
     return getattr(node, "_name", None)
 
 
-def check_options(cfg: Any, data: Binarized) -> None:
-    """`cfg` is fairseq's whole config. Validation is turned off if the data has none."""
-    common, optimization, checkpoint = cfg.common, cfg.optimization, cfg.checkpoint
+def choose_start(cfg: Any) -> bool:
+    """Sets `cfg.model.pretrained` from any of fairseq's ways to name the starting point.
+
+    Returns whether it was named as a checkpoint to fine-tune, which keeps a head of any kind.
+    """
     if not str(_name(cfg.model)).startswith("efl_"):
         raise UserError(f"This task cannot train --arch {_name(cfg.model)}. Use efl_roberta.")
+    options, fine_tuned = cfg.checkpoint, cfg.checkpoint.finetune_from_model
+    restored = options.restore_file if options.restore_file != "checkpoint_last.pt" else None
+    if restored and not Path(restored).is_file():
+        raise UserError(f"--restore-file {restored} does not exist. Check the path.")
+    if restored and options.reset_optimizer and options.reset_dataloader:
+        # This is how fairseq's RoBERTa examples start from a checkpoint.
+        fine_tuned, options.restore_file = restored, "checkpoint_last.pt"
+        options.reset_optimizer = options.reset_dataloader = False
+        options.reset_meters = options.reset_lr_scheduler = False
+    options.finetune_from_model = None
+    named = cfg.model.pretrained or ARCHITECTURES.get(cfg.model._name)
+    cfg.model.pretrained = fine_tuned or named or restored
+    if not cfg.model.pretrained:
+        raise UserError(
+            "Name the model to start from with --pretrained, such as roberta.large.mnli, the "
+            "folder of an earlier run or one of its checkpoints."
+        )
+    return bool(fine_tuned)
+
+
+def check_options(cfg: Any, data: Binarized) -> None:
+    """Refuses options that cannot work. `cfg` is fairseq's whole config.
+
+    It also turns validation off if the data has no such split.
+    """
+    common, optimization, checkpoint = cfg.common, cfg.optimization, cfg.checkpoint
     if _name(cfg.criterion) not in ("entailment_fewshot", CONTRASTIVE):
         raise UserError(
             f"This task cannot use --criterion {_name(cfg.criterion)}. Use entailment_fewshot."
         )
-    if checkpoint.finetune_from_model or not cfg.model.pretrained:
-        raise UserError(
-            "Name the model to start from with --pretrained, such as roberta.large.mnli or the "
-            "folder of an earlier run. --finetune-from-model is not used."
-        )
-    restore = checkpoint.restore_file
-    if restore != "checkpoint_last.pt" and not Path(restore).is_file():
-        raise UserError(f"--restore-file {restore} does not exist. Check the path.")
     if (common.fp16 or common.amp) and (common.cpu or not torch.cuda.is_available()):
         raise UserError("--fp16 and --amp need a CUDA GPU, and none is in use. Leave them out.")
     if cfg.task.head not in HEADS:
@@ -90,7 +115,7 @@ def check_options(cfg: Any, data: Binarized) -> None:
     if cfg.task.max_text_tokens < 1:
         raise UserError("--max-text-tokens must be 1 or more.")
     _check_embedding(cfg, data.spec)
-    _check_readings(cfg.task, data.spec)
+    _check_paper_variants(cfg.task, data.spec)
     if _name(cfg.optimizer) is None:
         raise UserError("No optimizer is named. Add --optimizer adam --lr 1e-5.")
     stops = (optimization.max_epoch, optimization.max_update, optimization.stop_time_hours)
@@ -102,25 +127,27 @@ def check_options(cfg: Any, data: Binarized) -> None:
         cfg.dataset.disable_validation = True
     if cfg.dataset.disable_validation and checkpoint.patience > 0:
         raise UserError("--patience needs validation rows. Name them with --valid-subset.")
+    if not cfg.dataset.disable_validation:
+        _check_best_metric(cfg, data.spec)
 
 
-def _check_readings(task: Any, spec: TaskSpec) -> None:
+def _check_best_metric(cfg: Any, spec: TaskSpec) -> None:
+    metric = cfg.checkpoint.best_checkpoint_metric
+    known = ["loss"] if _name(cfg.criterion) == CONTRASTIVE else ["loss", *metric_names(spec)]
+    if metric not in known:
+        raise UserError(
+            f"Validation does not report {metric} on this task. As --best-checkpoint-metric, "
+            f"choose {', '.join(known)}."
+        )
+    # Without the flag that says so, fairseq would keep the least accurate checkpoint as the best.
+    cfg.checkpoint.maximize_best_checkpoint_metric = metric not in ("loss", "mse")
+
+
+def _check_paper_variants(task: Any, spec: TaskSpec) -> None:
     many, two = "more than two described classes", "classes other than NLI's three"
     for option, value, choices, applies, where in (
-        (
-            "--negatives",
-            task.negatives,
-            paper_variants.NEGATIVES,
-            paper_variants.draws_negatives,
-            many,
-        ),
-        (
-            "--binary-head",
-            task.binary_head,
-            paper_variants.BINARY_HEADS,
-            paper_variants.asks_yes_or_no,
-            two,
-        ),
+        ("--negatives", task.negatives, NEGATIVES, draws_negatives, many),
+        ("--binary-head", task.binary_head, BINARY_HEADS, asks_yes_or_no, two),
     ):
         if value not in choices:
             raise UserError(f"{option} {value} is not known. Choose {', '.join(choices)}.")
@@ -139,6 +166,8 @@ def _check_embedding(cfg: Any, spec: TaskSpec) -> None:
             raise UserError(f"--criterion {CONTRASTIVE} takes --head embedding, and no --uca.")
         if not spec.suits_embedder:
             raise UserError(f"--criterion {CONTRASTIVE} is for classes of single texts.")
+    elif task.vectors_only:
+        raise UserError(f"--vectors-only is for --criterion {CONTRASTIVE}. Leave it out.")
     if task.embedder and not (task.head == "entailment" and spec.suits_embedder):
         raise UserError("--embedder is for the entailment head, on classes of single texts.")
     if not 0 <= task.embedder_weight <= 1:
@@ -150,3 +179,17 @@ def _check_embedding(cfg: Any, spec: TaskSpec) -> None:
             raise UserError("--shortlist takes an --embedder, and no --separate-passes or --uca.")
         if not 2 <= task.shortlist < spec.outputs:
             raise UserError(f"--shortlist must be 2 or more, and below the {spec.outputs} labels.")
+
+
+def open_embedder(path: str, spec: TaskSpec) -> ModelFolder:
+    """Opens the folder that `--embedder` names, which must have been trained on this task."""
+    folder = ModelFolder.open(Path(path)) if is_model(Path(path)) else None
+    if folder is None or folder.manifest.scoring.head != "embedding" or not folder.manifest.spec:
+        raise UserError(
+            f"--embedder {path} is not a trained embedder. Make one with --head embedding "
+            f"--criterion {CONTRASTIVE}."
+        )
+    trained = folder.manifest.spec
+    if (trained.kind, trained.pair) != (spec.kind, spec.pair) or {*trained.labels} - {*spec.labels}:
+        raise UserError(f"--embedder {path} was trained on another task. Train it on this data.")
+    return folder

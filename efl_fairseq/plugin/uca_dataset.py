@@ -6,7 +6,7 @@ from efl_fairseq.uca.config import UcaConfig
 
 
 class UcaDataset(ItemDataset):
-    """An added row depends on the seed, the epoch and its index, and on nothing else."""
+    """Appends augmented rows. Each depends only on the seed, the epoch and its index."""
 
     def __init__(self, dataset: EntailmentDataset, config: UcaConfig, seed: int) -> None:
         self.dataset, self.split, self.seed, self.epoch = dataset, dataset.split, seed, 1
@@ -34,5 +34,7 @@ class UcaDataset(ItemDataset):
         if row.entails is None:
             return self.dataset.item(ids, row.example, index)
         if formulation.spec.is_inference:
-            return Item(formulation.sequences(*ids), entails=row.entails)
-        return Item((formulation.pair(*ids),), entails=row.entails)
+            (sequence,) = formulation.sequences(*ids)
+        else:
+            sequence = formulation.pair(*ids)
+        return self.dataset.pair_item(sequence, row.example, entails=row.entails)

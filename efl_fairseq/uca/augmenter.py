@@ -14,18 +14,17 @@ from efl_fairseq.uca import edits
 from efl_fairseq.uca.config import UcaConfig, checked_copy
 from efl_fairseq.uca.synonyms import load_synonyms
 
-__all__ = ["Augmenter", "UcaConfig", "UcaRow"]
-
 Edit = Callable[[str, random.Random], str]
 
+# How often a negative is drawn again before another kind takes its place.
 _TRIES = 20
 
 
 @dataclass(frozen=True)
 class UcaRow:
-    """With `entails` None, an ordinary row of the task whose target is `example.label`.
+    """An added row. If `entails` is None, it is an ordinary row with the target `example.label`.
 
-    Otherwise a text-to-text pair, which has no label and takes the binary entailment loss.
+    Otherwise it is a text-to-text pair, which has no label and takes the binary entailment loss.
     """
 
     example: Example
@@ -33,7 +32,7 @@ class UcaRow:
 
 
 def _mix(config: UcaConfig, strength: str) -> dict[Edit, float]:
-    """The light or heavy edits that are switched on, with their weights."""
+    """Returns the light or heavy edits that are switched on, with their weights."""
     operations: list[Callable[..., str]] = [
         edits.delete_characters,
         edits.reorder_spans,
@@ -62,7 +61,7 @@ def _edit(mix: dict[Edit, float], text: str, rng: random.Random) -> str:
 
 
 class Augmenter:
-    """The added rows of one training set: first every class's positives, then the negatives.
+    """Makes the added rows of one training set: first every class's positives, then the negatives.
 
     `entailment_head` is false for standard fine-tuning and LM-BFF, which get only ordinary rows.
     The caller looks at the switch, `config.uca`.
@@ -100,7 +99,7 @@ class Augmenter:
         return len(self._classes) * (self._config.uca_positives + self._negatives)
 
     def row(self, seed: int, epoch: int, index: int) -> UcaRow:
-        """Depends on nothing but its arguments, so a resumed run sees the same rows."""
+        """Returns an added row. It depends only on the arguments, so a resumed run repeats it."""
         if not 0 <= index < len(self):
             raise IndexError(index)
         turn, number = divmod(int(index), len(self._classes))
@@ -129,7 +128,7 @@ class Augmenter:
         side = second if on_second else source.text
         edited = _edit(mix, side, rng)
         if with_itself:
-            return Example(side, second=edited, row=source.row)
+            return Example(side, second=edited, row=source.row, weight=source.weight)
         return replace(source, second=edited) if on_second else replace(source, text=edited)
 
     def _negative(self, source: int, rng: random.Random) -> UcaRow | None:
@@ -157,7 +156,7 @@ class Augmenter:
             # Inference sets reuse a premise across classes; its hypotheses may well follow from it.
             related = partner.text == first.text or second in (first.text, first.second)
             if not related and self._classes_of[source].isdisjoint(self._classes_of[other]):
-                return Example(first.text, second=second, row=first.row)
+                return Example(first.text, second=second, row=first.row, weight=first.weight)
         return None
 
     def _corrupted(self, source: int, rng: random.Random) -> Example | None:

@@ -74,6 +74,7 @@ def _swapped(items: Sequence[T], rng: random.Random, pairs: int, rate: float) ->
 
 
 def delete_characters(text: str, rng: random.Random, *, rate: float) -> str:
+    """Deletes `rate` of the characters, here and there."""
     characters = _CHARACTER.findall(text)
     visible = [place for place, character in enumerate(characters) if not character.isspace()]
     if not visible:
@@ -84,6 +85,7 @@ def delete_characters(text: str, rng: random.Random, *, rate: float) -> str:
 
 
 def delete_words(text: str, rng: random.Random, *, rate: float) -> str:
+    """Deletes `rate` of the words, here and there."""
     words = _split(text)
     count = _count(rate, len(words), len(words) - 1)
     return _join(_without(words, rng.sample(range(len(words)), count))) if count else text

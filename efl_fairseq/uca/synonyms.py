@@ -41,7 +41,7 @@ def load_synonyms(source: str = "") -> Synonyms:
 
 
 def usual_places() -> Iterator[Path]:
-    """Where WordNet's own tools, system packages and NLTK keep the database."""
+    """Yields the places where WordNet's tools, system packages and NLTK keep the database."""
     yield from (Path(os.environ[name]) for name in ("WNSEARCHDIR", "WNHOME") if os.getenv(name))
     yield from map(Path, _SYSTEM_FOLDERS)
     roots = [Path(root) for root in os.getenv("NLTK_DATA", "").split(os.pathsep) if root]
@@ -108,7 +108,7 @@ def _read_wordnet(folder: _Folder) -> Synonyms:
 
 
 def _first_senses(folder: _Folder, part: str) -> Iterator[tuple[str, int, list[str]]]:
-    """Each word, how many of its senses are attested, and the words of its first sense."""
+    """Yields each word, how many of its senses are attested, and the words of its first."""
     senses = {}
     for offset, _, _, count, *rest in _records(folder / f"data.{part}"):
         # An adjective may carry its position in brackets, as in "galore(ip)".

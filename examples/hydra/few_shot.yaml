@@ -1,8 +1,13 @@
 # @package _group_
-# The paper's few-shot settings. Hydra changes the working folder, so give absolute paths:
+# The paper's few-shot settings. On a GPU, add common.fp16=true.
 #
 #   fairseq-hydra-train --config-dir examples/hydra --config-name few_shot \
-#       task.data=$PWD/BIN checkpoint.save_dir=$PWD/MODEL
+#       task.data=BIN checkpoint.save_dir=MODEL
+
+hydra:  # Stay in the working folder, so that relative paths hold.
+  run:
+    dir: .
+  output_subdir: null
 
 common:
   user_dir: efl_fairseq
@@ -12,7 +17,6 @@ task:
   _name: entailment_fewshot
   data: ???
   separate_passes: true
-  uca: false
 
 model:
   _name: efl_roberta

@@ -3,7 +3,8 @@ from tests.tiny import tickets, write_csv
 
 def test_overwriting_spares_a_file_of_the_users(efl, nli, tmp_path):
     data = write_csv(tmp_path / "data.csv", tickets())
-    command = ("binarize", data, "--valid", data, "--model", nli, "-o", tmp_path / "bin")
+    splits = ("--valid", data, "--test", data)
+    command = ("binarize", data, *splits, "--model", nli, "-o", tmp_path / "bin")
     efl(*command)
     assert "--overwrite" in efl.refusal(*command)
     efl(*command, "--overwrite")

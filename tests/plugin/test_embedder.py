@@ -12,9 +12,8 @@ from efl_fairseq.corpus.sampling import in_handfuls
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence
-from efl_fairseq.plugin.criterions import neighbour_loss, pair_loss
+from efl_fairseq.plugin.criterions import HEAD_C, logistic_regression, neighbour_loss, pair_loss
 from efl_fairseq.plugin.datasets import hard_candidates
-from efl_fairseq.plugin.embedding_head import FIT, _regression
 from efl_fairseq.plugin.model import EflRobertaModel
 from efl_fairseq.zoo.resolve import resolve
 from tests.plugin.rig import Rig
@@ -34,21 +33,24 @@ def embedder(tmp_path_factory, embedders):
 def test_the_pair_loss_weighs_alike_and_unlike_pairs_equally():
     vectors = torch.tensor([[1.0, 0], [0.6, 0.8], [0, 1]])
     marks = torch.tensor([[1.0, 0], [1, 0], [0, 1]])
-    assert float(pair_loss(vectors, marks)) == pytest.approx(0.4**2 + (0 + 0.8**2) / 2)
+    assert float(pair_loss(vectors, marks, torch.ones(3))) == pytest.approx(0.4**2 + 0.8**2 / 2)
+    weighted = pair_loss(vectors, marks, torch.tensor([1.0, 3, 1]))
+    assert float(weighted) == pytest.approx(0.4**2 + 0.8**2 * 3 / 4)
 
 
 def test_the_neighbour_loss_asks_each_text_to_pick_those_of_its_class():
     vectors = torch.tensor([[1.0, 0], [0.6, 0.8], [0, 1]])
     marks = torch.tensor([[1.0, 0], [1, 0], [0, 1]])
     # The first text picks between cosines of 0.6 and 0, the second between 0.6 and 0.8.
-    expected = (math.log1p(math.exp(-0.6 / 0.2)) + math.log1p(math.exp(0.2 / 0.2))) / 2
-    assert float(neighbour_loss(vectors, marks)) == pytest.approx(expected)
+    first, second = math.log1p(math.exp(-0.6 / 0.2)), math.log1p(math.exp(0.2 / 0.2))
+    loss = neighbour_loss(vectors, marks, torch.tensor([1.0, 3, 1]))
+    assert float(loss) == pytest.approx((first + 3 * second) / 4)
 
 
 @pytest.mark.parametrize("marks", [[[1.0, 0]], [[1.0, 0], [0, 1]], [[0.0, 0], [0, 0]]])
 def test_a_batch_with_no_two_texts_alike_changes_nothing(marks):
     vectors = torch.eye(len(marks), requires_grad=True)
-    neighbour_loss(vectors, torch.tensor(marks)).backward()
+    neighbour_loss(vectors, torch.tensor(marks), torch.ones(len(marks))).backward()
     assert not vectors.grad.any()
 
 
@@ -56,9 +58,11 @@ def test_a_batch_with_no_two_texts_alike_changes_nothing(marks):
 def test_the_head_is_scikit_learns_logistic_regression(compete):
     x = torch.nn.functional.normalize(torch.randn(30, 8, generator=torch.manual_seed(0)), dim=1)
     classes = torch.arange(30) % 3
-    weight, bias = _regression(x, torch.eye(3)[classes], compete=compete)
+    weights = 1 + torch.arange(30.0) % 4
+    weight, bias = logistic_regression(x, torch.eye(3)[classes], weights, compete)
     scores = (x @ weight.T + bias).detach()
-    theirs = LogisticRegression(C=FIT, tol=1e-8).fit(x, classes if compete else classes == 2)
+    theirs = LogisticRegression(C=HEAD_C, tol=1e-8)
+    theirs.fit(x, classes if compete else classes == 2, weights.numpy())
     ours = scores.softmax(1)[:, 2] if compete else scores[:, 2].sigmoid()
     assert ours.numpy() == pytest.approx(theirs.predict_proba(x)[:, -1], abs=2e-3)
 
@@ -82,6 +86,15 @@ def test_an_embedder_draws_a_class_together_and_is_a_model_by_itself(embedder):
     assert cosines[alike].mean() > cosines[~alike].mean() + 0.5
 
 
+def test_vectors_only_leaves_the_same_encoder_without_a_head(tmp_path, embedders):
+    rig = Rig(tmp_path, embedders / "mpnet", SPEC, train=ROWS)
+    plain = resolve(rig.train(f"{CONTRASTIVE} --vectors-only", "plain"))
+    assert (plain.manifest.heads, plain.manifest.spec) == ({}, None)
+    fitted = resolve(rig.train(CONTRASTIVE)).weights()
+    same = {name for name, tensor in plain.weights().items() if torch.equal(tensor, fitted[name])}
+    assert same == {name for name in fitted if name.startswith("encoder.")}
+
+
 def test_passes_bound_what_a_contrastive_batch_keeps_and_leave_its_gradient(embedders):
     start = resolve(embedders / "mpnet")
     head = {
@@ -99,7 +112,7 @@ def test_passes_bound_what_a_contrastive_batch_keeps_and_leave_its_gradient(embe
             lambda x: kept.append(x.numel()) or x, lambda x: x
         ):
             vectors = forward(model, sequences, vectors=True)
-        loss = neighbour_loss(vectors, torch.eye(3).repeat(4, 1))
+        loss = neighbour_loss(vectors, torch.eye(3).repeat(4, 1), torch.ones(12))
         return torch.autograd.grad(loss, list(model.encoder.parameters())), sum(kept)
 
     (ours, little), (plain, everything) = run(EflRobertaModel.forward), run(Network.forward)
@@ -131,6 +144,7 @@ def test_entailment_learns_to_decide_among_the_shortlist(tmp_path, nli, embedder
     ("options", "message"),
     [
         ("--criterion contrastive_fewshot", "takes --head embedding"),
+        ("--vectors-only", "is for --criterion contrastive"),
         ("--shortlist 2", "takes an --embedder"),
         ("--embedder nowhere", "not a trained embedder"),
         ("--embedder {} --embedder-weight 2", "from 0 to 1"),

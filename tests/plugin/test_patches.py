@@ -47,5 +47,5 @@ def test_the_best_score_survives_a_nan_but_not_its_run(tmp_path, nli):
 
     score = save.best
     options = Namespace(maximize_best_checkpoint_metric=True, no_save=True)
-    save(options, Namespace(data_parallel_rank=1), None, float("nan"))
+    save(options, Namespace(data_parallel_rank=1, task=None), None, float("nan"))
     assert save.best == score <= 1

@@ -151,6 +151,20 @@ def test_parts_and_fused_adam_give_the_plain_update(tmp_path, nli, options):
     assert fast == pytest.approx(other, abs=1e-3)
 
 
+@pytest.mark.parametrize("task", ["multiclass", "multilabel", "regression"])
+def test_a_row_of_weight_three_counts_as_three_rows(tmp_path, nli, task):
+    spec, make = TASKS[task]
+    first, *others = make(2, 0)
+    draws = {"weighted": [replace(first, weight=3)], "repeated": [first] * 3, "plain": [first]}
+    weights = {}
+    for name, rows in draws.items():
+        rig = Rig(tmp_path, nli, spec, train=rows + others)
+        rig.train("--adam-eps 1 --lr 0.1 --dropout 0 --batch-size 32 --max-epoch 1", name)
+        weights[name] = rig.weights(name)["heads.entailment.dense.weight"]
+    torch.testing.assert_close(weights["weighted"], weights["repeated"], atol=1e-6, rtol=0)
+    assert (weights["weighted"] - weights["plain"]).abs().max() > 1e-4
+
+
 def test_one_seed_gives_one_result(tmp_path, nli):
     rig = Rig(tmp_path, nli)
     for name, seed in (("a", 3), ("b", 3), ("c", 4)):

@@ -17,11 +17,10 @@ METRICS = ("loss", "accuracy", "macro_f1", "matthews")
 def test_a_moved_model_whose_starting_point_is_gone(tmp_path, nli, monkeypatch):
     start = shutil.copytree(nli, tmp_path / "start")
     rig = Rig(tmp_path, start, train=tickets(4), valid=tickets(7, seed=1))
-    moved = rig.train().rename(tmp_path / "moved")
+    moved = rig.train("--no-save-optimizer-state").rename(tmp_path / "moved")
     shutil.rmtree(start)
     monkeypatch.setenv("EFL_CACHE", str(tmp_path / "empty"))
     assert (moved / "checkpoint_last.pt").stat().st_size < 30_000
-    assert [file.name for file in moved.glob("*.pt")] == ["checkpoint_last.pt"]
     expected = pytest.approx([rig.validation()[name] for name in METRICS], abs=1e-4)
     for path in (moved / "checkpoint_last.pt", moved):
         found = validate(rig.bin, path)

@@ -1,14 +1,27 @@
-"""Every repair to fairseq and its dependencies. No installed file of theirs is edited.
+"""Repairs to fairseq and its dependencies, made in memory. No installed file is edited.
 
-`startup` makes `import fairseq` work, and runs when the interpreter starts. The others mend
-training and validation, and are applied when the plugin is loaded.
+`startup` makes `import fairseq` work, and runs when the interpreter starts. The other modules mend
+fairseq's commands, trainer and checkpoints when the plugin is loaded. Other tasks train as before.
 """
 
 import logging
 import warnings
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
+from typing import Any
 
 from efl_fairseq.plugin.patches.startup import install
+
+
+def wrap(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Replaces `owner.name` with the decorated function, which is given the original first."""
+    stock = getattr(owner, name)
+
+    def replace(patch: Callable[..., Any]) -> None:
+        setattr(owner, name, wraps(stock)(lambda *args, **kwargs: patch(stock, *args, **kwargs)))
+
+    return replace
 
 
 def _import_fairseq() -> None:

@@ -1,4 +1,7 @@
-"""Lets fairseq 0.12.2, hydra 1.0 and antlr4 4.8 import on Python 3.11 and later.
+"""Repairs that must be in place before fairseq reads `--user-dir`.
+
+They let fairseq 0.12.2, hydra 1.0 and antlr4 4.8 import on Python 3.11 and later, and let fairseq's
+commands find the plugin and its options.
 
 The build copies this file to the top of site-packages, where a .pth file runs it in every
 interpreter. So it imports next to nothing, and acts only when one of those packages is imported.
@@ -15,11 +18,13 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-PLUGIN = "efl_fairseq"
+PLUGIN, TASK = "efl_fairseq", "entailment_fewshot"
+# The groups of fairseq's config whose options depend on the `_name` that is chosen in them.
+CHOSEN_GROUPS = ("task", "model", "criterion", "optimizer", "lr_scheduler")
 
 
 def _allow_config_defaults() -> None:
-    """Python 3.11 rejects an unhashable dataclass default, and configs nest as defaults.
+    """Makes configs hashable: they nest as dataclass defaults, which Python 3.11 must hash.
 
     `default_factory` is no cure, because fairseq reads `field.default`. Only fairseq's and hydra's
     own classes get the hash.
@@ -39,7 +44,7 @@ def _allow_config_defaults() -> None:
 
 
 def _supply_find_module() -> None:
-    """hydra's plugin scan calls `FileFinder.find_module`, which Python 3.12 removed."""
+    """Restores `FileFinder.find_module` for hydra's plugin scan. Python 3.12 removed it."""
     from importlib.machinery import FileFinder
 
     def find_module(finder: FileFinder, name: str) -> Any:
@@ -51,7 +56,7 @@ def _supply_find_module() -> None:
 
 
 def _supply_typing_io() -> None:
-    """antlr4 imports `TextIO` from `typing.io`, which Python 3.13 removed."""
+    """Restores `typing.io` for antlr4. Python 3.13 removed it."""
     import typing
 
     sys.modules.setdefault("typing.io", typing)
@@ -79,6 +84,26 @@ def _find_installed_plugin(utils: Any) -> None:
     utils.import_user_module = import_user_module
 
 
+def _allow_any_override(_: ModuleType) -> None:
+    """Lets an override such as `model.freeze_layers=1` name an option that the YAML file omits.
+
+    hydra applies overrides before the plugin is loaded, so it cannot know the options. fairseq
+    still refuses a misspelt one when it fills in the defaults.
+    """
+    from hydra._internal.config_loader_impl import ConfigLoaderImpl
+    from omegaconf import OmegaConf
+
+    stock = ConfigLoaderImpl._apply_overrides_to_config
+
+    def apply_overrides(overrides: Any, cfg: Any) -> None:
+        if OmegaConf.is_dict(cfg.get("task", "")) and cfg.task.get("_name", "") == TASK:
+            for group in filter(OmegaConf.is_dict, (cfg.get(name, "") for name in CHOSEN_GROUPS)):
+                OmegaConf.set_struct(group, False)
+        stock(overrides, cfg)
+
+    ConfigLoaderImpl._apply_overrides_to_config = staticmethod(apply_overrides)
+
+
 _BEFORE_IMPORT: dict[str, tuple[Callable[[], None], ...]] = {
     "fairseq": (_allow_config_defaults,),
     "hydra": (_allow_config_defaults, _supply_find_module),
@@ -86,15 +111,21 @@ _BEFORE_IMPORT: dict[str, tuple[Callable[[], None], ...]] = {
     "omegaconf": (_allow_config_defaults, _supply_find_module),
     "antlr4": (_supply_typing_io,),
 }
+_AFTER_IMPORT: dict[str, Callable[[ModuleType], None]] = {
+    "fairseq.utils": _find_installed_plugin,
+    "fairseq.dataclass.initialize": _allow_any_override,
+}
 
 
 class EflImportWatcher:
+    """An import finder that runs the repairs as the modules that need them are imported."""
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         for repair in _BEFORE_IMPORT.get(name, ()):
             repair()
-        if name != "fairseq.utils":
+        if name not in _AFTER_IMPORT:
             return None
 
         from importlib.machinery import PathFinder
@@ -105,13 +136,14 @@ class EflImportWatcher:
 
             def exec_module(module: ModuleType) -> None:
                 execute(module)
-                _find_installed_plugin(module)
+                _AFTER_IMPORT[name](module)
 
             spec.loader.exec_module = exec_module
         return spec
 
 
 def install() -> None:
+    """Puts the watcher first among the import finders, once."""
     # By name, because this file exists twice: in the package and beside the .pth file.
     if all(type(finder).__name__ != EflImportWatcher.__name__ for finder in sys.meta_path):
         sys.meta_path.insert(0, EflImportWatcher())

@@ -1,0 +1,49 @@
+# @package _group_
+# The paper's few-shot settings on numeric targets, such as STS-B's. The data sets the loss, so
+# binarize with `preprocess/binarize.py stsb` or `efl binarize --kind regression`.
+#
+#   fairseq-hydra-train --config-dir examples/hydra --config-name regression \
+#       task.data=BIN checkpoint.save_dir=MODEL
+
+hydra:  # Stay in the working folder, so that relative paths hold.
+  run:
+    dir: .
+  output_subdir: null
+
+common:
+  user_dir: efl_fairseq
+  log_format: simple
+
+task:
+  _name: entailment_fewshot
+  data: ???
+  separate_passes: true
+
+model:
+  _name: efl_roberta
+  pretrained: roberta.large.mnli
+
+criterion:
+  _name: entailment_fewshot
+
+optimizer:
+  _name: adam
+
+lr_scheduler:
+  _name: fixed
+
+optimization:
+  lr: [1e-5]
+  max_epoch: 10
+
+dataset:
+  batch_size: 8
+  validate_interval: 10
+
+distributed_training:
+  distributed_world_size: 1
+
+checkpoint:
+  save_dir: ???
+  best_checkpoint_metric: pearson
+  maximize_best_checkpoint_metric: true
