@@ -80,7 +80,7 @@ def atomic_file(path: Path, *, overwrite: bool | None = None, like: Sources = ()
     """
     if overwrite is None:
         overwrite = os.path.lexists(path)
-    with _workspace(path) as workspace:
+    with workspace_for(path) as workspace:
         scratch = workspace / _NEW
         scratch.touch()
         usual_mode = scratch.stat().st_mode
@@ -91,7 +91,7 @@ def atomic_file(path: Path, *, overwrite: bool | None = None, like: Sources = ()
             with suppress(PermissionError):  # Windows replaces no file that a program has open.
                 scratch.replace(path)
                 return
-        _take_free_name(scratch, path)
+        move_to_free_name(scratch, path)
 
 
 @contextmanager
@@ -102,7 +102,7 @@ def atomic_folder(path: Path, *, overwrite: bool = True, like: Sources = ()) -> 
     """
     target = path.resolve() if path.is_symlink() or path.name in ("", "..") else path
     replaceable = set(target.rglob("*")) if overwrite else set()
-    with _workspace(target) as workspace:
+    with workspace_for(target) as workspace:
         scratch = workspace / _NEW
         scratch.mkdir()
         yield scratch
@@ -113,11 +113,11 @@ def atomic_folder(path: Path, *, overwrite: bool = True, like: Sources = ()) -> 
             (workspace / _OLD).mkdir()
             with suppress(PermissionError):  # Windows moves no folder that has an open file.
                 target.rename(workspace / _OLD / target.name)
-        _take_free_name(scratch, target)
+        move_to_free_name(scratch, target)
 
 
 @contextmanager
-def _workspace(path: Path) -> Iterator[Path]:
+def workspace_for(path: Path) -> Iterator[Path]:
     """Yields a hidden, private folder beside `path`, which is locked for as long as it is in use.
 
     If the block fails, the folders made for `path` go again, and the error names `path`.
@@ -175,7 +175,7 @@ def _empty(workspace: Path) -> None:
         shutil.rmtree(workspace / name, ignore_errors=True)
 
 
-def _take_free_name(scratch: Path, path: Path) -> None:
+def move_to_free_name(scratch: Path, path: Path) -> None:
     """Moves `scratch` to `path`, or else to the first free name like it, and replaces nothing."""
     others = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
     for name in itertools.chain([path], others):
@@ -187,6 +187,8 @@ def _take_free_name(scratch: Path, path: Path) -> None:
             continue
         except OSError:  # A folder, or a disk without links.
             scratch.rename(name)
+        else:
+            scratch.unlink()
         if name != path:
             raise KeptBeside(path, name)
         return

@@ -151,7 +151,7 @@ def wait(*arguments):
     print("waiting", flush=True)
     sys.stdin.read()
 
-files._take_free_name = wait
+files.move_to_free_name = wait
 with files.atomic_file(Path("out.csv")) as file, files.atomic_folder(Path("model")) as folder:
     file.write_text("rows")
     (folder / "rows").write_text("new")

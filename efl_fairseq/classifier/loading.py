@@ -1,7 +1,8 @@
-"""From a model folder, a zoo name or a Hub name to a Classifier."""
+"""Makes a Classifier of a model folder, a checkpoint, a Hub name, or the files in a pickle."""
 
 import logging
 import os
+import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +13,11 @@ from efl_fairseq.classifier.fitting import fit_frozen
 from efl_fairseq.classifier.frozen import ENTAILMENT, Frozen
 from efl_fairseq.classifier.parts.library_entailment import LibraryEntailment
 from efl_fairseq.classifier.parts.opening import packed_folder
-from efl_fairseq.classifier.storing import Stored
+from efl_fairseq.classifier.storing import Stored, save
 from efl_fairseq.corpus.descriptions import redescribe
 from efl_fairseq.corpus.spec import Kind, TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.device import pick_device
-from efl_fairseq.zoo.folder import is_model
 from efl_fairseq.zoo.manifest import Manifest
 from efl_fairseq.zoo.resolve import cache_root, short_name
 
@@ -38,20 +38,20 @@ def load(
     compile: bool = False,
     mapped: bool = False,
 ) -> Classifier:
-    """`descriptions` add to or replace the model's own.
+    """Opens any model. `descriptions` add to or replace its own.
 
     A checkpoint that was never trained on a task uses them as they are, and without any it labels
     (premise, hypothesis) pairs, unless `needs_task` forbids that. `mapped` weights load faster, but
     would change if their files were written over, so they suit only a short command.
     """
     pick_device(device, precision)  # A wrong one is refused before any download.
-    name, path = os.fspath(source), Path(source).expanduser()
-    if is_model(path) and (stored := Stored.open(path)).frozen:
+    name = os.fspath(source)
+    if (stored := Stored.find(name)) and stored.frozen:
         if one_pass is False:
             logger.warning("This model's head was fitted on one pass for all labels, and keeps it.")
         scorer = stored.frozen_scorer(device, precision, mapped=mapped, compile=compile)
-        made = stored.classifier(scorer)
-        return _redescribed(made, scorer, descriptions) if descriptions else made
+        classifier = stored.classifier(scorer)
+        return _redescribed(classifier, scorer, descriptions) if descriptions else classifier
 
     folder = packed_folder(name, "entailment")
     if needs_task and not descriptions and (folder is None or folder.manifest.spec is None):
@@ -67,33 +67,51 @@ def load(
     # The cache's files are replaced, never written over.
     mapped |= folder.path.is_relative_to(cache_root())
     embedder = folder.embedder().load(mapped=mapped) if folder.manifest.blend else None
-    stored = Stored.open(folder.path)
     tuned = FineTuned(
-        *(folder.load(mapped=mapped), spec, name, embedder),
+        folder.load(mapped=mapped),
+        spec,
+        name,
+        embedder,
         device=device,
         precision=precision,
         one_pass=one_pass,
         compile=compile,
-        exact=stored.record.files is None,
     )
-    return stored.classifier(tuned)
+    return Stored.of(folder.record).classifier(tuned)
 
 
-def _redescribed(made: Classifier, scorer: Frozen, descriptions: Mapping[str, str]) -> Classifier:
-    if made.spec.is_inference:
+def to_files(classifier: Classifier) -> dict[str, bytes]:
+    """Returns the files of a model's folder. A pickle holds these, so later releases open it."""
+    with tempfile.TemporaryDirectory(prefix="efl-") as scratch:
+        save(classifier, folder := Path(scratch, "model"))
+        files = filter(Path.is_file, folder.rglob("*"))
+        return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+
+
+def from_files(files: Mapping[str, bytes]) -> Classifier:
+    """Opens what `to_files` returned, on the CPU."""
+    with tempfile.TemporaryDirectory(prefix="efl-") as scratch:
+        for name, content in files.items():
+            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(scratch, name).write_bytes(content)
+        return load(scratch, device="cpu")
+
+
+def _redescribed(model: Classifier, scorer: Frozen, descriptions: Mapping[str, str]) -> Classifier:
+    if model.spec.is_inference:
         texts = tuple(descriptions.values())
-        return made.zero_shot(TaskSpec("classification", tuple(descriptions), texts))
-    if (spec := redescribe(made.spec, descriptions)) == made.spec:
-        return made
-    if not made.rows:
+        return model.zero_shot(TaskSpec("classification", tuple(descriptions), texts))
+    if (spec := redescribe(model.spec, descriptions)) == model.spec:
+        return model
+    if not model.rows:
         raise UserError(
             "Other descriptions need the rows that the model learnt from, and its folder lacks "
             "them. Leave the descriptions out, or train it again with them."
         )
     logger.info("Fitting the head to these descriptions.")
     novel = scorer.novelty is not None
-    new = fit_frozen(scorer.parts, made.rows, spec, none_of_these=novel, effort=scorer.effort)
-    return replace(new, about={**made.about, **new.about})
+    new = fit_frozen(scorer.parts, model.rows, spec, none_of_these=novel, effort=scorer.effort)
+    return replace(new, about={**model.about, **new.about})
 
 
 def _task(manifest: Manifest, descriptions: Mapping[str, str], kind: Kind) -> TaskSpec:

@@ -1,11 +1,18 @@
-"""A Classifier to a model folder, and back."""
+"""Saves a Classifier as a model folder or to the Hub, and reads what such a folder says.
+
+A fine-tuned model is one network's folder. A frozen one has a folder for each of its parts, and
+its heads beside them. `loading` puts either together again.
+"""
 
 import json
-import shutil
+import logging
+import os
+import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from torch import Tensor
 
@@ -14,16 +21,28 @@ from efl_fairseq.classifier.finetuned import FineTuned
 from efl_fairseq.classifier.frozen import Frozen
 from efl_fairseq.classifier.head import Head
 from efl_fairseq.classifier.novelty import Novelty
-from efl_fairseq.classifier.parts.opening import load_part
+from efl_fairseq.classifier.parts.opening import load_part, open_library
+from efl_fairseq.classifier.parts.packed import PackedPart
+from efl_fairseq.classifier.parts.part import Part
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import Sources, atomic_folder, write_text
 from efl_fairseq.zoo import folder as names
-from efl_fairseq.zoo.card import card, model_card
-from efl_fairseq.zoo.checksums import MANIFEST, Record, write_record
-from efl_fairseq.zoo.folder import ModelFolder, check_output, is_model
-from efl_fairseq.zoo.manifest import Calibration
+from efl_fairseq.zoo.card import CardPart, model_card, usage_of
+from efl_fairseq.zoo.checksums import (
+    MANIFEST,
+    Record,
+    checksum,
+    reading_record,
+    weights_checksum,
+    write_record,
+)
+from efl_fairseq.zoo.folder import Form, ModelFolder, check_output, is_model
+from efl_fairseq.zoo.manifest import Calibration, Origin
+from efl_fairseq.zoo.sharing import Repository
+
+logger = logging.getLogger(__name__)
 
 NOVELTY = "novelty"
 
@@ -34,6 +53,7 @@ def save(
     *,
     overwrite: bool = False,
     keep_rows: bool = True,
+    slim: bool = False,
     log: Path | None = None,
     option: str = "--overwrite",
     like: Sources = (),
@@ -41,8 +61,9 @@ def save(
 ) -> None:
     """Writes a model folder, which appears whole or not at all. `log` is fairseq's, if it ran.
 
-    The folder is no more open than the files that it is `like`. A caller that `checked` the place
-    before it trained does not lose the model if the place has been taken since: it goes beside it.
+    A `slim` one leaves out the weights that can be fetched from the Hub. The folder is no more open
+    than the files that it is `like`. A caller that `checked` the place before it trained does not
+    lose the model if the place has been taken since: it goes beside it.
     """
     try:
         check_output(path, overwrite=overwrite, option=option)
@@ -50,34 +71,88 @@ def save(
         if not checked:
             raise
         overwrite = False
-    scorer, listed = classifier.scorer, []
     with atomic_folder(path, overwrite=overwrite, like=like) as folder:
-        if keep_rows and classifier.rows is not None:
-            rows = ({"text": r.text, "second": r.second, "label": r.label} for r in classifier.rows)
-            write_text(folder / names.ROWS, "".join(f"{json.dumps(row)}\n" for row in rows))
-            listed.append(names.ROWS)
         if log and log.exists():
-            shutil.copyfile(log, folder / names.LOG)
-        if isinstance(scorer, Frozen):
-            _write_frozen(folder, classifier, scorer, listed)
-        else:
-            _write_finetuned(folder, classifier, scorer, listed)
+            write_text(folder / names.LOG, _without_paths(log.read_text("utf-8", "replace")))
+        _write(classifier if keep_rows else replace(classifier, rows=None), folder, slim)
 
 
-def card_of(classifier: Classifier, usage: str = "Use it with `efl predict FOLDER INPUT`.") -> str:
-    scorer, about = classifier.scorer, dict(classifier.about)
+def push_to_hub(
+    classifier: Classifier,
+    repo_id: str,
+    *,
+    private: bool = True,
+    slim: bool = True,
+    keep_rows: bool = False,
+    token: str | None = None,
+    commit_message: str | None = None,
+) -> str:
+    """Uploads the model, from where it loads by `repo_id`, and returns its address."""
+    repository = Repository(repo_id, private=private, token=token)
+    if not keep_rows and names.ROWS in repository.files:
+        logger.warning("The rows of an earlier push stay in the history of %s.", repository.name)
+    with tempfile.TemporaryDirectory(prefix="efl-") as scratch:
+        shared = classifier if keep_rows else without_rows(classifier)
+        _write(shared, Path(scratch), slim, repository.name)
+        repository.upload(Path(scratch), commit_message or "Upload the model with efl-fairseq")
+    return str(repository.url)
+
+
+def without_rows(classifier: Classifier) -> Classifier:
+    """Returns the model without its rows or their digests, which would confirm a guess at one."""
+    about = {name: value for name, value in classifier.about.items() if name != "corrections"}
+    return replace(classifier, rows=None, trained_on=frozenset(), about=about)
+
+
+def card_parts(scorer: Frozen | FineTuned) -> list[CardPart]:
+    """Describes each of a model's networks for its card."""
     if isinstance(scorer, FineTuned):
-        return model_card(replace(scorer.manifest, about=about), usage)
-    facts: dict[str, Any] = {"parts": {role: part.name for role, part in scorer.parts.items()}}
-    facts["share of rows that entailment reads"] = scorer.effort if scorer.cascades else None
-    return card(classifier.spec, facts | about, usage)
+        return [CardPart.of_network(s.manifest) for s in (scorer, scorer.embedder) if s]
+    return [CardPart(part.name, part.role, _origin(part)) for part in scorer.parts.values()]
+
+
+def _origin(part: Part) -> Origin | None:
+    if isinstance(part, PackedPart):
+        return part.checkpoint.manifest.origin
+    return getattr(part, "origin", None)
+
+
+def _without_paths(log: str) -> str:
+    """Cuts each quoted path down to its last name, and drops a line that has any other."""
+    log = re.sub(r"""(?<=[\s\[(])(['"])(?:(?!\1).)*[/\\]((?:(?!\1).)*)\1""", r"\1\2\1", log)
+    return "".join(line for line in log.splitlines(True) if not re.search(r"[/\\]", line))
+
+
+def _write(classifier: Classifier, folder: Path, slim: bool, name: str = "FOLDER") -> None:
+    """Writes a model's files. Its card calls it `name`."""
+    scorer, listed = classifier.scorer, []
+    if classifier.rows is not None:
+        lines = (f"{json.dumps(_row_fields(row))}\n" for row in classifier.rows)
+        write_text(folder / names.ROWS, "".join(lines))
+        listed.append(names.ROWS)
+    form: Form = "slim" if slim else "compact"
+    if isinstance(scorer, Frozen):
+        _write_frozen(folder, classifier, scorer, listed, form)
+    else:
+        _write_finetuned(folder, classifier, scorer, listed, form)
+    usage = usage_of(classifier.spec, name, slim=slim, has_rows=bool(classifier.rows))
+    card = model_card(classifier.spec, classifier.about, card_parts(scorer), usage)
+    write_text(folder / names.CARD, card)
+
+
+def _row_fields(row: Example) -> dict[str, Any]:
+    fields: dict[str, Any] = {"text": row.text, "second": row.second, "label": row.label}
+    return fields if row.weight == 1 else fields | {"weight": row.weight}
 
 
 def _write_finetuned(
-    folder: Path, classifier: Classifier, scorer: FineTuned, listed: Sequence[str]
+    folder: Path, classifier: Classifier, scorer: FineTuned, listed: Sequence[str], form: Form
 ) -> None:
     if scorer.embedder:
-        scorer.embedder.checkpoint.save(folder / names.EMBEDDER)
+        embedder = scorer.embedder.checkpoint
+        digests = embedder.manifest.trained_on & classifier.trained_on
+        embedder = replace(embedder, manifest=replace(embedder.manifest, trained_on=digests))
+        embedder.save(folder / names.EMBEDDER, form)
     manifest = replace(
         scorer.manifest,
         blend=scorer.manifest.blend if scorer.embedder else None,
@@ -85,26 +160,30 @@ def _write_finetuned(
         about=dict(classifier.about),
         trained_on=classifier.trained_on,
     )
-    own = scorer.checkpoint
-    names.write_model(folder, manifest, own.weights, own.tokenizer, tuple(listed))
+    checkpoint = scorer.checkpoint
+    names.write_model(folder, manifest, checkpoint.weights, checkpoint.tokenizer, listed, form=form)
 
 
-def _write_frozen(folder: Path, classifier: Classifier, scorer: Frozen, listed: list[str]) -> None:
+def _write_frozen(
+    folder: Path, classifier: Classifier, scorer: Frozen, listed: list[str], form: Form
+) -> None:
     parts = []
     for key, part in scorer.parts.items():
         place = folder / names.PARTS / key
-        place.mkdir(parents=True)
-        part.save(place)
-        # A network's own record has the checksums of its files.
-        files = [place / MANIFEST] if is_model(place) else filter(Path.is_file, place.rglob("*"))
-        listed += [file.relative_to(folder).as_posix() for file in sorted(files)]
-        parts.append({"role": part.role, "name": part.name, "folder": f"{names.PARTS}/{key}"})
+        entry = {"role": part.role, "name": part.name, "folder": f"{names.PARTS}/{key}"}
+        if isinstance(part, PackedPart):
+            part.checkpoint.save(place, form)
+            files = [place / MANIFEST]  # That record has the checksums of the network's files.
+        else:
+            entry |= _write_library_part(part, place, form)
+            files = sorted(filter(Path.is_file, place.rglob("*")))
+        listed += [file.relative_to(folder).as_posix() for file in files]
+        parts.append(entry)
     groups = {name: head.tensors() for name, head in scorer.heads.items()}
     groups |= {NOVELTY: vars(scorer.novelty)} if scorer.novelty else {}
     # Cloned, since safetensors refuses tensors that share memory.
-    tensors = {f"{g}/{name}": x.clone() for g, own in groups.items() for name, x in own.items()}
+    tensors = {f"{g}/{name}": x.clone() for g, group in groups.items() for name, x in group.items()}
     names.write_weights(folder / names.HEADS, tensors)
-    write_text(folder / names.CARD, card_of(classifier))
     body = {
         "spec": classifier.spec.to_dict(),
         "parts": parts,
@@ -116,9 +195,29 @@ def _write_frozen(folder: Path, classifier: Classifier, scorer: Frozen, listed: 
     write_record(folder, body, [*listed, names.HEADS])
 
 
+def _write_library_part(part: Part, place: Path, form: Form) -> dict[str, Any]:
+    """Writes a part that another library runs, and returns what the record must say of it."""
+    origin = _origin(part)
+    if form == "slim" and origin:
+        return {"origin": asdict(origin), "borrowed": _library_checksum(part)}
+    if form == "slim":
+        logger.warning("%s is stored whole. It did not come from the Hub.", part.name)
+    place.mkdir(parents=True)
+    part.save(place)
+    for file in list(place.rglob("*.safetensors")):
+        weights = {name: x.clone() for name, x in names.read_weights(file).items()}
+        names.write_weights(file, weights, compact=True)
+    return {"origin": origin and asdict(origin)}
+
+
+def _library_checksum(part: Any) -> str:
+    """Returns a checksum without the tensors' names, which change with the library's version."""
+    return checksum(sorted({weights_checksum({"": x}) for x in part.model.parameters()}))
+
+
 @dataclass(frozen=True)
 class Stored:
-    """What a model folder says of itself, without its weights. A checkpoint has no `spec`."""
+    """What a model says of itself, without its weights. A bare checkpoint has no `spec`."""
 
     record: Record
     spec: TaskSpec | None
@@ -127,58 +226,87 @@ class Stored:
     trained_on: frozenset[str]
 
     @classmethod
-    def open(cls, path: Path) -> "Stored":
-        record = Record.read(path)
-        if "frozen" not in record.body:
-            own = ModelFolder.open(path).manifest
-            return cls(record, own.spec, own.calibration, own.about, own.trained_on)
+    def find(cls, source: str | os.PathLike[str] | None) -> Self | None:
+        """Opens a folder, a trainer's file or a pushed model. Any other checkpoint gives None."""
+        path = find_model(source) if source else None
+        return cls.open(path) if path else None
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        return cls.of(ModelFolder.open(path).record if path.is_file() else Record.read(path))
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
         body = record.body
-        spec, calibration = TaskSpec.from_dict(body["spec"]), Calibration(**body["calibration"])
-        return cls(record, spec, calibration, body["about"], frozenset(body["trained_on"].split()))
+        with reading_record(record.folder / MANIFEST):
+            spec = TaskSpec.from_dict(body["spec"]) if body["spec"] else None
+            calibration, digests = Calibration(**body["calibration"]), body["trained_on"].split()
+            return cls(record, spec, calibration, dict(body["about"]), frozenset(digests))
 
     @property
     def frozen(self) -> bool:
+        """Whether it is made of frozen parts and heads, and is not one fine-tuned network."""
         return "frozen" in self.record.body
 
     @property
-    def parts(self) -> dict[str, dict[str, str]]:
-        """Of a frozen model: each part's role, name and folder."""
+    def parts(self) -> dict[str, dict[str, Any]]:
+        """The role, name and folder of each part of a frozen model."""
         return {Path(part["folder"]).name: part for part in self.record.body["parts"]}
 
     def rows(self) -> tuple[Example, ...] | None:
-        """None if they were left out, or deleted since."""
+        """Returns the training rows, or None if they were left out or have been deleted."""
         listed = names.ROWS in (self.record.files or {})
         if not listed or not (self.record.folder / names.ROWS).exists():
             return None
         lines = self.record.verified(names.ROWS).read_bytes().splitlines()
+        rows = (Example(**json.loads(line)) for line in lines)
         return tuple(
-            Example(r["text"], tuple(x) if isinstance(x := r["label"], list) else x, r["second"])
-            for r in map(json.loads, lines)
+            replace(row, label=tuple(row.label)) if isinstance(row.label, list) else row
+            for row in rows
         )
 
     def classifier(self, scorer: Frozen | FineTuned) -> Classifier:
         return Classifier(scorer, self.calibration, self.about, self.trained_on, self.rows())
 
+    def open_part(
+        self, key: str, device: str, precision: str, *, mapped: bool = False, compile: bool = False
+    ) -> Part:
+        """Opens one of `parts`, and fetches what a slim model borrows."""
+        entry = self.parts[key]
+        role, name, place = entry["role"], entry["name"], self.record.folder / entry["folder"]
+        origin = Origin(**entry["origin"]) if entry["origin"] else None
+        for file in self.record.files or ():
+            if file.startswith(f"{entry['folder']}/"):
+                self.record.verified(file)
+        if entry["borrowed"]:
+            part = open_library(str(origin), role, name, mapped=mapped).on(device, precision)
+            if _library_checksum(part) != entry["borrowed"]:
+                raise names.changed_origin(origin)
+        else:
+            part = load_part(place, role, name, device, precision, mapped=mapped, compile=compile)
+        if origin:
+            vars(part)["origin"] = origin  # A library's own files do not say where they came from.
+        return part
+
     def frozen_scorer(self, device: str, precision: str, *, mapped: bool, compile: bool) -> Frozen:
         record, spec = self.record, self.spec
         if spec is None or record.files is None:
             raise UserError(f"{record.folder} holds no trained model. Check the path.")
-        for name in set(record.files) - {names.ROWS}:
-            record.verified(name)
         groups: dict[str, dict[str, Tensor]] = {}
-        for key, tensor in names.read_weights(record.folder / names.HEADS).items():
+        for key, tensor in names.read_weights(record.verified(names.HEADS)).items():
             group, _, name = key.partition("/")
             groups.setdefault(group, {})[name] = tensor.clone()
         novelty = Novelty(**groups.pop(NOVELTY)) if NOVELTY in groups else None
-        heads = {name: Head.from_tensors(spec.kind, own) for name, own in groups.items()}
+        heads = {name: Head.from_tensors(spec.kind, group) for name, group in groups.items()}
         parts = {
-            Path(part["folder"]).name: load_part(
-                *(record.folder / part["folder"], part["role"], part["name"], device, precision),
-                mapped=mapped,
-                compile=compile,
-            )
-            for part in record.body["parts"]
+            key: self.open_part(key, device, precision, mapped=mapped, compile=compile)
+            for key in self.parts
         }
         own = record.body["frozen"]
         margins = tuple(own["margins"])
         return Frozen(spec, parts, heads, margins, own["effort"], own["tuned_weight"], novelty)
+
+
+def find_model(source: str | os.PathLike[str]) -> Path | None:
+    path = Path(source).expanduser()
+    return path if is_model(path) else None

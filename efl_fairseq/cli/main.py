@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 GROUPS = {
-    "everyday work": "check label train predict evaluate rank distill export convert serve",
+    "everyday work": "check label train predict evaluate rank distill export convert push serve",
     "research": "binarize options recipe benchmark report speed gpu-check",
 }
 COMMANDS = [name for names in GROUPS.values() for name in names.split()]

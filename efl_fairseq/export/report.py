@@ -9,11 +9,12 @@ import numpy as np
 
 from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.classifier.decision import Answer
-from efl_fairseq.classifier.storing import card_of
+from efl_fairseq.classifier.storing import card_parts
 from efl_fairseq.corpus.examples import Label
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import Format, write_text
+from efl_fairseq.zoo.card import model_card
 from efl_fairseq.zoo.folder import CARD
 
 # Version 2 added the graph's outputs after the first, and more than two tokenizers.
@@ -70,7 +71,8 @@ class Report:
         if spec.kind == "multilabel":
             self.about["threshold"] = classifier.calibration.threshold
         parts = ["Exported by efl-fairseq.", remark, _AGREEMENT, f"```python\n{usage}```"]
-        self.card = card_of(classifier, "\n\n".join(filter(None, parts)))
+        usage = "\n\n".join(filter(None, parts))
+        self.card = model_card(spec, classifier.about, card_parts(classifier.scorer), usage)
 
     def write(self, folder: Path, agreement: Agreement) -> None:
         write_text(folder / CARD, self.card.replace(_AGREEMENT, str(agreement), 1))

@@ -1,26 +1,32 @@
-"""A model folder's record, `efl.json`, with a checksum of itself and of each file that it lists.
+"""Reads and writes a model's record, `efl.json`, which has a checksum of itself and each file.
 
 The checksums find damage. They are no defence against someone who rewrites the record too.
 """
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import xxhash
+from torch import Tensor
 
 from efl_fairseq.errors import UserError
 from efl_fairseq.files import Format
+from efl_fairseq.zoo.manifest import upgrade
 
-FORMAT = Format("efl-model", 2)
+# Version 3 added the slim form, 16-bit weights, the rows' weights and the logistic head.
+FORMAT = Format("efl-model", 3)
 MANIFEST = "efl.json"
+# So many numbers are widened at a time, so that they are still in the processor's cache to hash.
+_HASHED_AT_ONCE = 2**16
 
 
 def checksum(value: Any) -> str:
-    """Of anything that JSON can hold."""
+    """Returns the checksum of anything that JSON can hold."""
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 
@@ -29,13 +35,41 @@ def file_checksum(path: Path) -> str:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
+def weights_checksum(weights: Mapping[str, Tensor]) -> str:
+    """Returns the checksum that these tensors have as an fp32 safetensors file, unwritten.
+
+    So weights have one checksum, in whichever form and however many files they are stored.
+    """
+    header: dict[str, Any] = {"__metadata__": {"format": "pt"}}
+    end = 0
+    for name in sorted(weights):
+        start, end = end, end + 4 * weights[name].numel()
+        header[name] = {"dtype": "F32", "shape": weights[name].shape, "data_offsets": [start, end]}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    digest = xxhash.xxh3_128(len(text).to_bytes(8, "little") + text)
+    for name in sorted(weights):
+        for numbers in weights[name].detach().flatten().split(_HASHED_AT_ONCE):
+            digest.update(numbers.float().numpy())
+    return digest.hexdigest()
+
+
 def damaged(path: Path) -> UserError:
     return UserError(f"{path} is damaged or was changed. Copy it again, or train the model anew.")
 
 
+@contextmanager
+def reading_record(path: Path) -> Iterator[None]:
+    """Reports a record of the wrong shape as damaged."""
+    try:
+        yield
+    except (KeyError, TypeError, IndexError, AttributeError, ValueError) as error:
+        raise damaged(path) from error
+
+
 @dataclass(frozen=True)
 class Record:
-    """`files` maps paths in the folder to their checksums. Version 1 has none."""
+    """A folder's record, upgraded. `files` has each file's checksum, except in version 1."""
 
     folder: Path
     body: dict[str, Any]
@@ -44,16 +78,19 @@ class Record:
     @classmethod
     def read(cls, folder: Path) -> "Record":
         body = FORMAT.read(folder / MANIFEST)
-        if not {"checksum", "files", "parts"} & set(body):
-            return cls(folder, body, None)
-        if body.pop("checksum", None) != checksum(body) or not isinstance(body.get("files"), dict):
-            raise damaged(folder / MANIFEST)
-        files = body.pop("files")
-        if any(Path(name).is_absolute() or ".." in Path(name).parts for name in files):
-            raise damaged(folder / MANIFEST)
-        return cls(folder, body, files)
+        with reading_record(folder / MANIFEST):
+            if not {"checksum", "files", "parts"} & set(body):
+                return cls(folder, upgrade(body), None)
+            if body.pop("checksum") != checksum(body):
+                raise ValueError("The checksum differs.")
+            files = dict(body.pop("files"))
+            paths = map(Path, [*files, *(part["folder"] for part in body["parts"])])
+            if any(path.anchor or ".." in path.parts for path in paths):
+                raise ValueError("A path leads out of the folder.")
+            return cls(folder, upgrade(body), files)
 
     def verified(self, name: str) -> Path:
+        """Returns the path of a listed file, once it is found to be whole."""
         path = self.folder / name
         if not path.is_file():
             raise UserError(f"{path} is missing. Copy all of the model again.")
@@ -62,11 +99,9 @@ class Record:
         return path
 
 
-def write_record(
-    folder: Path, body: Mapping[str, Any], new: Iterable[str], kept: Mapping[str, str] | None = None
-) -> None:
-    """`new` are the files to list, beside those whose checksums are `kept`."""
-    files = {**(kept or {}), **{name: file_checksum(folder / name) for name in new}}
+def write_record(folder: Path, body: Mapping[str, Any], listed: Iterable[str]) -> None:
+    """Writes `efl.json`. It goes last, so a folder that has one is whole."""
+    files = {name: file_checksum(folder / name) for name in listed}
     # As it will be read back: JSON has no tuples, and no keys but strings.
     whole = json.loads(json.dumps({**body, "files": files}))
     FORMAT.write(folder / MANIFEST, whole | {"checksum": checksum(whole)})

@@ -1,4 +1,4 @@
-"""What a model folder says of itself."""
+"""Describes a stored network, and upgrades the record of any earlier version to today's."""
 
 import math
 from dataclasses import asdict, dataclass, field
@@ -7,6 +7,7 @@ from typing import Any
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.network.encoder import EncoderConfig
 from efl_fairseq.network.families import FAMILIES
+from efl_fairseq.zoo.names import NAMED
 
 HEADS = ("entailment", "classifier", "prompt", "embedding")
 
@@ -58,9 +59,22 @@ class Calibration:
 
 
 @dataclass(frozen=True)
-class Manifest:
-    """`heads` gives each stored head's number of outputs. A converted checkpoint has no `spec`.
+class Origin:
+    """The checkpoint on the Hub that a network was converted or tuned from."""
 
+    name: str
+    revision: str | None = None
+    license: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.revision}" if self.revision else self.name
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Says how a network is built, how it reads a text, and what it was trained for.
+
+    `heads` gives each stored head's number of outputs. A converted checkpoint has no `spec`.
     A model with a `blend` has an embedder in a sub-folder. `about` records how the model was made,
     and nothing in it affects a score. `trained_on` has the digests of the training rows, so that
     evaluation can warn of them.
@@ -75,12 +89,14 @@ class Manifest:
     about: dict[str, Any] = field(default_factory=dict)
     trained_on: frozenset[str] = frozenset()
     reading: Reading = field(default_factory=Reading)
+    origin: Origin | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"trained_on": " ".join(sorted(self.trained_on))}
 
     @classmethod
     def from_dict(cls, body: dict[str, Any]) -> "Manifest":
+        body = upgrade(body)
         encoder = EncoderConfig(**body["encoder"])
         if encoder.attention_heads < 1 or encoder.width % encoder.attention_heads:
             raise ValueError("The attention heads do not divide the width.")
@@ -91,9 +107,26 @@ class Manifest:
             heads=dict(body["heads"]),
             spec=TaskSpec.from_dict(body["spec"]) if body["spec"] else None,
             scoring=Scoring(**body["scoring"]),
-            blend=Blend(**body["blend"]) if body.get("blend") else None,
-            calibration=Calibration(**body.get("calibration", {})),
+            blend=Blend(**body["blend"]) if body["blend"] else None,
+            calibration=Calibration(**body["calibration"]),
             about=dict(body["about"]),
-            trained_on=frozenset(body.get("trained_on", "").split()),
-            reading=Reading(**body.get("reading", {})),
+            trained_on=frozenset(body["trained_on"].split()),
+            reading=Reading(**body["reading"]),
+            origin=Origin(**body["origin"]) if body["origin"] else None,
         )
+
+
+def upgrade(body: dict[str, Any]) -> dict[str, Any]:
+    """Returns a stored record of any version as this release would have written it.
+
+    It goes by what the record lacks, since the manifest in a fairseq checkpoint states no version.
+    """
+    if "frozen" in body:
+        parts = [{"origin": None, "borrowed": None, **part} for part in body["parts"]]
+        return body | {"parts": parts}
+    before_2 = {"blend": None, "calibration": {}, "trained_on": "", "reading": {}}
+    # The weights of a zoo name can still be looked for, though no revision was recorded.
+    start = body["about"].get("converted_from") or body["about"].get("started_from")
+    name = NAMED.get(start, start)
+    before_3 = {"origin": {"name": name} if name in NAMED.values() else None, "borrowed": None}
+    return before_2 | before_3 | body

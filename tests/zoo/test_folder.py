@@ -1,11 +1,16 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from efl_fairseq import UserError
 from efl_fairseq.classifier.loading import load
+from efl_fairseq.zoo.checksums import file_checksum, weights_checksum
+from efl_fairseq.zoo.folder import ModelFolder, read_weights, write_weights
+from efl_fairseq.zoo.resolve import resolve
 
 PAIR = [("my parcel is late", "This example is delivery.")]
 
@@ -51,3 +56,25 @@ def test_a_damaged_or_newer_folder_is_refused(efl, nli, tmp_path, file, change, 
     path.write_bytes(change(path.read_bytes()))
     with pytest.raises(UserError, match=message):
         load(tmp_path / "model")
+
+
+def test_weights_have_the_checksum_of_their_fp32_file(nli, tmp_path):
+    weights = resolve(nli).weights() | {"scalar": torch.tensor(2.0), "large": torch.rand(300, 300)}
+    write_weights(tmp_path / "weights", weights)
+    assert weights_checksum(weights) == file_checksum(tmp_path / "weights")
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_the_compact_form_halves_what_16_bits_hold_and_changes_no_number(nli, tmp_path, dtype):
+    start, tuned = resolve(nli).load(), "heads.entailment.out.weight"
+    weights = {name: x.to(dtype).float() for name, x in start.weights.items()}
+    weights[tuned] = start.weights[tuned]
+    opened, sizes = [], []
+    for form in ("fp32", "compact"):
+        replace(start, weights=weights).save(tmp_path / form, form)
+        opened.append(ModelFolder.open(tmp_path / form))
+        sizes.append((tmp_path / form / "model.safetensors").stat().st_size)
+        torch.testing.assert_close(opened[-1].weights(), weights, atol=0, rtol=0)
+    assert sizes[1] < 0.53 * sizes[0]
+    assert read_weights(tmp_path / "compact" / "model.safetensors")[tuned].dtype == torch.float32
+    assert opened[0].load().fingerprint == opened[1].load().fingerprint != start.fingerprint
