@@ -40,12 +40,12 @@ def model_card(
     spec: TaskSpec | None, about: Mapping[str, Any], parts: Sequence[CardPart], usage: str
 ) -> str:
     """Returns the card as Markdown, with the Hub's metadata. A bare checkpoint has no `spec`."""
-    sections = [_metadata(parts), *_introduction(spec, about)]
+    sections = [_metadata(parts), *_introduction(spec, about), "## How to use it", usage]
     if spec and spec.labels:
-        sections += ["## Classes", _classes(spec, about.get("estimate") or {})]
+        sections += ["## Labels", _labels(spec, about.get("estimate") or {})]
     if spec:
         sections += ["## How good it is", *_quality(spec, about)]
-    sections += ["## How to use it", usage, "## Parts and licences", *_parts(parts)]
+    sections += ["## Parts and licences", *_parts(parts)]
     if facts := _facts(about):
         sections += ["## How it was made", _table(("Setting", "Value"), facts)]
     return "\n\n".join(sections) + "\n"
@@ -105,17 +105,17 @@ def _introduction(spec: TaskSpec | None, about: Mapping[str, Any]) -> list[str]:
         sentences += [f"A high score means: {markdown_text(text)}" for text in spec.descriptions]
     else:
         share = "any number" if spec.kind == "multilabel" else "one"
-        sentences = [f"This model gives each {row} {share} of the classes below."]
+        sentences = [f"This model gives each {row} {share} of the labels below."]
     if about.get("none_of_these"):
-        sentences.append("A text that fits none of them gets no class.")
+        sentences.append("A text that fits none of them gets no label.")
     if count := about.get("training_rows"):
         sentences.append(f"It learnt from {counted(count, 'row')}.")
     kind = "multi-label" if spec.kind == "multilabel" else spec.kind
     return [f"# A {kind} model for {rows}", " ".join(sentences)]
 
 
-def _classes(spec: TaskSpec, estimate: Mapping[str, Any]) -> str:
-    columns: dict[str, Sequence[str]] = {"Class": spec.labels}
+def _labels(spec: TaskSpec, estimate: Mapping[str, Any]) -> str:
+    columns: dict[str, Sequence[str]] = {"Label": spec.labels}
     if spec.descriptions:
         columns["Description"] = spec.descriptions
     if recall := estimate.get("recall"):
@@ -140,7 +140,7 @@ def _quality(spec: TaskSpec, about: Mapping[str, Any]) -> list[str]:
                 f"- {markdown_text(' and '.join(pair['labels']))}: {counted(pair['rows'], 'row')}"
                 for pair in confused
             )
-            paragraphs += ["It confuses these classes most:", "\n".join(lines)]
+            paragraphs += ["It confuses these labels most:", "\n".join(lines)]
     for name, heading in (("held_out", "held-out rows"), ("agreement", "its teacher's answers")):
         if scores := about.get(name):
             paragraphs += [
