@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ EFL = (sys.executable, "-c", "from efl_fairseq.cli.main import main; main()")
 
 @contextmanager
 def _service(model: str, precision: str) -> Iterator[int]:
-    """Gives the port."""
+    """Starts `efl serve`, and yields its port."""
     command = [*EFL, "serve", model, "--port", "0", "--precision", precision, "--api-key", "speed"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -51,7 +51,7 @@ def _connect(port: int) -> "closing[http.client.HTTPConnection]":
 
 
 def _client(port: int, records: Iterator[Record]) -> list[tuple[int, Any, float]]:
-    """Each row's number, its label and the seconds that it took."""
+    """Sends the texts in turn, and returns each row's number, label and seconds."""
     headers, done = {"Content-Type": "application/json", "Authorization": "Bearer speed"}, []
     with _connect(port) as connection:
         for record in records:
@@ -70,9 +70,7 @@ def _client(port: int, records: Iterator[Record]) -> list[tuple[int, Any, float]
 def _load(port: int, records: Sequence[Record], clients: int) -> list[tuple[int, Any, float]]:
     shared = iter(records)
     with ThreadPoolExecutor(clients) as pool:
-        return [
-            row for own in pool.map(_client, [port] * clients, [shared] * clients) for row in own
-        ]
+        return list(chain.from_iterable(pool.map(_client, [port] * clients, [shared] * clients)))
 
 
 def _metrics(port: int) -> dict[str, float]:
@@ -108,7 +106,10 @@ def measure(model: str, file: Path, requests: int, clients: int, precision: str)
             seconds += time.perf_counter() - began
             readings.append(_metrics(port))
     waits = sorted(wait for *_, wait in replies)
-    batches = readings[-1]["efl_batch_texts_count"] - readings[0]["efl_batch_texts_count"]
+    batches, model_seconds = (
+        readings[-1][name] - readings[0][name]
+        for name in ("efl_batch_texts_count", "efl_batch_seconds_sum")
+    )
     memory = [reading.get("process_resident_memory_bytes") for reading in readings]
     same = statistics.mean(json.dumps(label) == labels[row] for row, label, _ in replies)
     return {
@@ -123,6 +124,7 @@ def measure(model: str, file: Path, requests: int, clients: int, precision: str)
         "serve_over_predict": round(predict_seconds / seconds, 2),
         "same_label": None if classifier.spec.kind == "regression" else same,
         "texts_a_batch": round(requests / batches, 1),
+        "share_of_time_in_model": round(model_seconds / seconds, 2),
         "seconds_to_reply": {f"p{p}": round(waits[len(waits) * p // 100], 3) for p in (50, 95)},
         "resident_mb": [round(size / 1e6, 1) for size in memory if size],
     }

@@ -1,11 +1,11 @@
 """Answer HTTP requests with a model.
 
-It speaks the schemas of Text Embeddings Inference (POST /predict) and of Hugging Face inference
-(POST /), so their clients work unchanged. POST /classify gives the rows of `efl predict`. The page
-at /docs describes them all.
+POST /classify gives the rows of `efl predict`. POST /predict speaks the schema of Text Embeddings
+Inference, and POST / that of Hugging Face's inference clients. The page at /docs describes them.
 """
 
 import argparse
+import gc
 import logging
 import os
 from ipaddress import ip_address
@@ -14,7 +14,7 @@ from pathlib import Path
 from efl_fairseq.cli import arguments
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.errors import UserError
-from efl_fairseq.serving.limits import Limits
+from efl_fairseq.serving.batching import CallingThread, Limits
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +68,10 @@ def run(args: argparse.Namespace) -> None:
         if args.threshold is not None and classifier.spec.kind == "regression":
             raise UserError("A regression model has no labels. Leave out --threshold.")
         name = Path(args.model).resolve().name if Path(args.model).exists() else args.model
-        app = build_app(classifier, name, limits, threshold=args.threshold, api_key=key)
+        model_thread = CallingThread()
+        app = build_app(
+            classifier, name, limits, model_thread, threshold=args.threshold, api_key=key
+        )
         # A model that cannot answer should fail now, and the first client not wait for set-up.
         sample = Example("Hello.", second="Hello." if classifier.spec.pair else None)
         classifier.with_effort(None if args.effort == 0 else 1).answer([sample])
@@ -77,5 +80,7 @@ def run(args: argparse.Namespace) -> None:
         url = listening.url_of(listener)
         print(url, flush=True)
         logger.info("Serving %s. Try it at %s/docs, and stop it with Ctrl-C.", name, url)
-        listening.run(app, listener)
+        # Otherwise each full collection goes through all of torch, while the clients wait.
+        gc.freeze()
+        listening.run(app, listener, model_thread.work)
     logger.info("Stopped.")

@@ -4,23 +4,21 @@ That is the likely accuracy, whether more labels would help, each class's recall
 are confused and the rows that look mislabelled.
 """
 
-import math
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.corpus.cells import counted
 from efl_fairseq.corpus.examples import Label
 from efl_fairseq.errors import listed, printable
-
-if TYPE_CHECKING:
-    from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.zoo.card import range_sentence
 
 # Of more classes than fit a screen, a terminal is shown those with the lowest recall.
 MOST_CLASSES = 12
 MOST_NEEDY = 3
 
 
-def as_dict(classifier: "Classifier") -> dict[str, Any]:
+def as_dict(classifier: Classifier) -> dict[str, Any]:
     """Returns the summary for JSON. A row that an earlier model supplied has no number."""
     about = classifier.about
     suspects = [
@@ -38,7 +36,7 @@ def as_dict(classifier: "Classifier") -> dict[str, Any]:
     }
 
 
-def as_text(classifier: "Classifier") -> str:
+def as_text(classifier: Classifier) -> str:
     """Returns the summary for a terminal."""
     if not classifier.about.get("estimate"):
         return "No labelled row was held out, so there is no estimate. Use `efl evaluate`."
@@ -58,16 +56,16 @@ def more_labels_sentence(curve: Mapping[str, Any] | None) -> str:
     return f"{sentence}."
 
 
-def _advice(classifier: "Classifier") -> str | None:
+def _advice(classifier: Classifier) -> str | None:
     """Returns nothing for a model that has no curve, since that need not be for want of rows."""
     curve = classifier.about.get("learning_curve")
     return more_labels_sentence(curve) if curve else None
 
 
-def _lines(classifier: "Classifier") -> Iterator[str]:
+def _lines(classifier: Classifier) -> Iterator[str]:
     about, estimate = classifier.about, classifier.about["estimate"]
     evidence = f"{estimate['method']}, {counted(estimate['rows'], 'row')}"
-    yield f"{_range(estimate, classifier.spec.kind)} ({evidence})."
+    yield f"{range_sentence(estimate, classifier.spec.kind)} ({evidence})."
     if scores := dict(about.get("held_out", {})):
         rows, named = scores.pop("rows"), (f"{name} {x:.3f}" for name, x in scores.items())
         yield f"On {rows} rows that it did not train on: {', '.join(named)}"
@@ -87,16 +85,6 @@ def _lines(classifier: "Classifier") -> Iterator[str]:
         place = f"row {row.row}" if row.row else "an earlier row"
         labels = f"is {_shown(row.label)}, and looks like {_shown(likelier)}"
         yield f"  {place} {labels}: {printable(row.text)}"
-
-
-def _range(estimate: Mapping[str, Any], kind: str) -> str:
-    low, high = estimate["low"], estimate["high"]
-    if kind == "regression":
-        return f"Pearson's r on new texts is likely {low:.2f} to {high:.2f}"
-    span = f"{math.floor(100 * low)}% to {math.ceil(100 * high)}%"
-    if kind == "multilabel":
-        return f"Accuracy on new texts, with all of a text's labels right, is likely {span}"
-    return f"Accuracy on new texts is likely {span}"
 
 
 def _recall(classes: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:

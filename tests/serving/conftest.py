@@ -1,11 +1,12 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
 
-from efl_fairseq.serving.limits import Limits
+from efl_fairseq.serving.batching import Limits
 from efl_fairseq.serving.listening import LOOPBACK, listen, quiet_server, url_of
 
 STORED = Path(__file__).parents[1] / "promises" / "v1"
@@ -16,10 +17,12 @@ def running(classifier, limits=None, **options):
     """A client of a real server on the loopback address."""
     from efl_fairseq.serving.app import build_app
 
-    server = quiet_server(build_app(classifier, "tickets", limits or Limits(), **options))
-    with listen(LOOPBACK, 0) as listener:
+    with listen(LOOPBACK, 0) as listener, ThreadPoolExecutor(1) as model_thread:
+        app = build_app(classifier, "tickets", limits or Limits(), model_thread, **options)
+        server = quiet_server(app)
         thread = threading.Thread(target=server.run, args=([listener],))
         with httpx.Client(base_url=url_of(listener), trust_env=False, timeout=60) as client:
+            client.server = server
             thread.start()
             try:
                 yield client

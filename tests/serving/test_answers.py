@@ -47,7 +47,7 @@ def test_a_cascade_keeps_its_none_of_these_and_its_long_texts(serve, parts):
     for text, own in zip(texts, expected, strict=True):
         row = client.post("/classify", json={"inputs": text}).json()
         assert (row["label"], row["label_status"]) == (own.label, own.status)
-        entries = client.post("/predict", json={"inputs": text}).json()
+        (entries,) = client.post("/predict", json={"inputs": [[text]]}).json()
         assert scores(entries) == row["scores"]
         assert all(entry.get("label_status", "ok") == own.status for entry in entries)
         if text:
@@ -89,7 +89,23 @@ def test_the_schemas_nest_their_replies_as_their_clients_expect(client, classifi
     assert [entry.keys() for entry in one] == [{"label", "score"}] * len(classifier.labels)
     assert post("/", TEXTS[0]) == post("/predict", [TEXTS[:1]]) == [one]
     assert post("/", TEXTS[:2]) == post("/predict", [[text] for text in TEXTS[:2]])
-    assert post("/predict", f" {TEXTS[0]}\r\n") == one and post("/predict", " ") == []
+    assert post("/predict", f" {TEXTS[0]}\r\n") == post("/invocations", TEXTS[0]) == one
+    assert client.get("/ping").status_code == 200
+    raw = {"inputs": TEXTS[0], "raw_scores": True}
+    assert client.post("/", json=raw).json() == [client.post("/predict", json=raw).json()] != [one]
+
+
+def test_candidates_are_read_as_other_clients_send_them(serve, nli):
+    client = serve(nli)
+
+    def post(inputs, labels, template):
+        parameters = {"candidate_labels": labels, "hypothesis_template": template}
+        return client.post("/", json={"inputs": inputs, "parameters": parameters}).json()
+
+    plain = post(TEXTS[0], ["great", "late"], "It was {}")
+    assert scores(plain).keys() == {"great", "late"}
+    assert post(TEXTS[:1], ["great", "late", "great"], "It was {0}") == plain
+    assert len(post(TEXTS[:2], ["great", "late"], "It was {}")[1]) == 2
 
 
 def test_half_an_emoji_from_a_text_that_was_cut_short_is_answered(client):
@@ -119,6 +135,9 @@ def test_regression_gives_its_value(serve, parts):
 def test_info_and_the_page_describe_the_service_from_its_own_files(client, classifier):
     about = client.get("/info").json()
     assert [*about["model_type"]["classifier"]["label2id"]] == about["labels"]
+    for name in ("max_input_length", "max_batch_tokens", "tokenization_workers"):
+        assert isinstance(about[name], int)
+    assert about["served_model_name"] == "tickets"
     assert tuple(about["labels"]) == classifier.labels
     assert {"/", "/predict", "/classify"} <= client.get("/openapi.json").json()["paths"].keys()
     links = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)

@@ -9,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from efl_fairseq.serving import batching
-from efl_fairseq.serving.limits import Limits
+from efl_fairseq.serving.batching import Limits
 
 
 class Held:
@@ -82,6 +82,15 @@ def test_waiting_requests_share_a_batch_and_each_gets_its_own_answers(rig, clien
     assert rig.metric("efl_batch_texts_sum") == 6
     assert rig.metric("efl_answers_total", label_status="empty") == 1
     assert rig.metric("efl_requests_total", route="/classify", status="200") == 4
+
+
+def test_the_next_batch_waits_for_the_clients_of_the_last_and_no_longer(rig, monkeypatch):
+    monkeypatch.setattr(batching, "QUIET_SECONDS", 600)
+    second = rig.queue("second")
+    rig.model.gate.set()
+    assert rig.first.result().status_code == 200 and not second.done()
+    assert rig.post("first again").status_code == second.result().status_code == 200
+    assert rig.model.batches == [["first"], ["second", "first again"]]
 
 
 def test_a_large_request_does_not_hold_up_a_small_one(rig, monkeypatch):

@@ -5,7 +5,9 @@ import os
 import signal
 import socket
 import subprocess
+from contextlib import ExitStack
 
+import httpx
 import pytest
 
 from efl_fairseq.serving.listening import LOOPBACK, listen
@@ -13,9 +15,10 @@ from scripts import time_serving
 from tests.serving.conftest import STORED
 
 
-def test_a_request_in_progress_is_answered_before_the_service_stops(nli):
+def test_the_service_outlasts_stalled_clients_and_answers_before_it_stops(nli):
     """The model is a checkpoint with no task, and the key comes from the environment."""
-    command = [*time_serving.EFL, "serve", nli, "--port", "0"]
+    limited = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh"]
+    command = [*limited, *time_serving.EFL, "serve", nli, "--port", "0"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=os.environ | {"EFL_API_KEY": "sesame"}, **pipes) as process:
         try:
@@ -28,6 +31,10 @@ def test_a_request_in_progress_is_answered_before_the_service_stops(nli):
                 "Expect: 100-continue\r\n\r\n"
             )
             place = (LOOPBACK, int(url.rpartition(":")[2]))
+            with ExitStack() as stalled:
+                for _ in range(400):
+                    stalled.enter_context(socket.create_connection(place, 60))
+                assert httpx.get(f"{url}/health", trust_env=False, timeout=20).status_code == 200
             with socket.create_connection(place, 60) as client, client.makefile("rb") as reply:
                 client.sendall(head.encode())
                 assert b"100 Continue" in reply.readline()

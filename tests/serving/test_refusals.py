@@ -6,7 +6,7 @@ import pytest
 from huggingface_hub import InferenceClient
 from huggingface_hub.errors import HfHubHTTPError
 
-from efl_fairseq.serving.limits import Limits
+from efl_fairseq.serving.batching import Limits
 
 JSON = {"Content-Type": "application/json"}
 
@@ -31,7 +31,7 @@ def zero_shot(labels, **more):
         ("/", {"inputs": ["late"] * 257}, 413, "--max-request-texts"),
         ("/", zero_shot([]), 422, "1 to 128"),
         ("/", zero_shot(list(map(str, range(129)))), 422, "1 to 128"),
-        ("/", zero_shot(["a", "a"]), 422, "repeat"),
+        ("/", zero_shot(["a" * 2000], hypothesis_template="{}" * 2000), 422, "too long"),
         ("/", zero_shot(["a", " "]), 422, "blank"),
         ("/", zero_shot(["a", "late " * 200]), 422, "Shorten it"),
         ("/", zero_shot(["a", "b"], hypothesis_template="It is."), 422, "needs one {}"),
@@ -48,6 +48,12 @@ def test_a_bad_request_is_told_why_and_the_next_is_answered(client, route, body,
     assert reply.status_code == status
     assert words in reply.json()["error"] and reply.json()["error_type"] == "Validation"
     assert client.post("/classify", json={"inputs": "late"}).json()["label_status"] == "ok"
+
+
+@pytest.mark.parametrize("inputs", ["", " ", []])
+def test_nothing_to_predict_is_refused_as_tei_refuses_it(client, inputs):
+    reply = client.post("/predict", json={"inputs": inputs})
+    assert (reply.status_code, reply.json()["error_type"]) == (400, "Empty")
 
 
 def test_a_form_is_told_which_header_to_send(client):
