@@ -5,20 +5,22 @@ are confused and the rows that look mislabelled.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.corpus.cells import counted
 from efl_fairseq.corpus.examples import Label
 from efl_fairseq.errors import listed, printable
 from efl_fairseq.zoo.card import range_sentence
+
+if TYPE_CHECKING:
+    from efl_fairseq.classifier.classifier import Classifier
 
 # Of more classes than fit a screen, a terminal is shown those with the lowest recall.
 MOST_CLASSES = 12
 MOST_NEEDY = 3
 
 
-def as_dict(classifier: Classifier) -> dict[str, Any]:
+def as_dict(classifier: "Classifier") -> dict[str, Any]:
     """Returns the summary for JSON. A row that an earlier model supplied has no number."""
     about = classifier.about
     suspects = [
@@ -36,7 +38,7 @@ def as_dict(classifier: Classifier) -> dict[str, Any]:
     }
 
 
-def as_text(classifier: Classifier) -> str:
+def as_text(classifier: "Classifier") -> str:
     """Returns the summary for a terminal."""
     if not classifier.about.get("estimate"):
         return "No labelled row was held out, so there is no estimate. Use `efl evaluate`."
@@ -56,13 +58,13 @@ def more_labels_sentence(curve: Mapping[str, Any] | None) -> str:
     return f"{sentence}."
 
 
-def _advice(classifier: Classifier) -> str | None:
+def _advice(classifier: "Classifier") -> str | None:
     """Returns nothing for a model that has no curve, since that need not be for want of rows."""
     curve = classifier.about.get("learning_curve")
     return more_labels_sentence(curve) if curve else None
 
 
-def _lines(classifier: Classifier) -> Iterator[str]:
+def _lines(classifier: "Classifier") -> Iterator[str]:
     about, estimate = classifier.about, classifier.about["estimate"]
     evidence = f"{estimate['method']}, {counted(estimate['rows'], 'row')}"
     yield f"{range_sentence(estimate, classifier.spec.kind)} ({evidence})."

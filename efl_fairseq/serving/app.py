@@ -15,7 +15,14 @@ from efl_fairseq.corpus.cells import cell_text
 from efl_fairseq.reports.output_rows import OutputRows
 from efl_fairseq.serving import schemas
 from efl_fairseq.serving.batching import BATCH_CHARACTERS, Limits
-from efl_fairseq.serving.middleware import EXAMPLE, EmptyInput, Guard, Measured, add_refusals
+from efl_fairseq.serving.middleware import (
+    EXAMPLE,
+    EmptyInput,
+    Guard,
+    JsonRoute,
+    Measured,
+    add_refusals,
+)
 from efl_fairseq.serving.schemas import ranked, read_inputs, read_task
 from efl_fairseq.serving.service import Question, Service
 
@@ -80,7 +87,7 @@ def build_app(
 
 
 def _answering(service: Service) -> APIRouter:
-    router, spec = APIRouter(), service.classifier.spec
+    router, spec = APIRouter(route_class=JsonRoute), service.classifier.spec
     as_row = OutputRows(spec, table=False).row
 
     @router.post(

@@ -147,6 +147,7 @@ def quiet_server(app: ASGIApp) -> uvicorn.Server:
         log_level="error",
         access_log=False,
         server_header=False,
+        proxy_headers=False,
         ws="none",
         timeout_graceful_shutdown=SECONDS_TO_FINISH,
     )

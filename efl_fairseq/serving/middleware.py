@@ -1,12 +1,16 @@
 """What surrounds each route: the checks before it, the shape of its errors, and its metrics."""
 
+import json
 import time
+from collections.abc import Callable, Coroutine
 from hmac import compare_digest
+from typing import Any, get_type_hints
 
-from fastapi import FastAPI, Request
-from fastapi.exceptions import RequestValidationError
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from pydantic import BaseModel, ValidationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -36,32 +40,49 @@ def refusal(error: HTTPException) -> JSONResponse:
     return JSONResponse(body, error.status_code, error.headers)
 
 
-def _malformed(error: RequestValidationError) -> HTTPException:
-    """Names the first fault, and repeats nothing of the request."""
-    fault = error.errors()[0]
-    place = fault["loc"][1:]
-    if fault["type"] == "json_invalid":
-        cause = f"{fault['ctx']['error'].removesuffix(' at')} at character {place[0]}"
-        return HTTPException(400, f"The body is not JSON: {cause}. Send one like {EXAMPLE}.")
-    if not place:
-        return HTTPException(422, f"The body must be a JSON object, like {EXAMPLE}.")
-    return HTTPException(422, f"{'.'.join(map(str, place))}: {fault['msg']}.")
-
-
 async def _refuse(request: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, RequestValidationError):
-        return refusal(_malformed(error))
-    if isinstance(error.__cause__, ClientDisconnect):
-        return refusal(HTTPException(CLIENT_LEFT, "The client left."))
-    if isinstance(error.__cause__, UnicodeError | RecursionError):
-        return refusal(HTTPException(400, f"The body is not JSON in UTF-8, like {EXAMPLE}."))
     return refusal(error if isinstance(error, HTTPException) else HTTPException(422, str(error)))
 
 
 def add_refusals(app: FastAPI) -> None:
     """Makes the application answer each kind of mistake with a `refusal`."""
-    for kind in (HTTPException, RequestValidationError, UserError):
+    for kind in (HTTPException, UserError):
         app.add_exception_handler(kind, _refuse)
+
+
+class JsonRoute(APIRoute):
+    """A route whose function takes a `body` and the `request`, and returns its own response.
+
+    FastAPI still describes it, but its general way to call one costs more than all our own code.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        endpoint, schema = self.endpoint, get_type_hints(self.endpoint)["body"]
+
+        async def handle(request: Request) -> Response:
+            response: Response = await endpoint(await _read_body(request, schema), request)
+            return response
+
+        return handle
+
+
+async def _read_body(request: Request, schema: type[BaseModel]) -> BaseModel:
+    """Returns the body, or an error that names its first fault and repeats nothing of it."""
+    try:
+        return schema.model_validate(json.loads(await request.body() or "null"))
+    except ClientDisconnect:
+        raise HTTPException(CLIENT_LEFT, "The client left.") from None
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg.removesuffix(' at')} at character {error.pos}"
+        status, message = 400, f"The body is not JSON: {cause}. Send one like {EXAMPLE}."
+    except ValidationError as error:
+        fault = error.errors()[0]
+        status, message = 422, f"The body must be a JSON object, like {EXAMPLE}."
+        if fault["loc"]:
+            message = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}."
+    except (ValueError, RecursionError):
+        status, message = 400, f"The body is not JSON in UTF-8, like {EXAMPLE}."
+    raise HTTPException(status, message)
 
 
 class Guard:
