@@ -68,9 +68,18 @@ def run(args: argparse.Namespace) -> None:
             )
             settle(job, asked, options, len(texts))
             student = distill(job, teacher, texts, args.student, args.epochs)
-            storing.save(student, args.output, overwrite=args.overwrite, log=job.log)
+            storing.save(
+                student,
+                args.output,
+                overwrite=args.overwrite,
+                log=job.log,
+                like=args.unlabelled,
+                checked=True,
+            )
     teacher.scorer.report_shortened()
-    found = student.about["agreement"]
+    agreement = student.about["agreement"]
     name = "pearson" if spec.kind == "regression" else "accuracy"
-    print(f"Against its teacher, on {found['rows']} texts kept back: {name} {found[name]:.3f}")
+    print(
+        f"Against its teacher, on {agreement['rows']} texts kept back: {name} {agreement[name]:.3f}"
+    )
     print(f"Saved the student. Next: efl predict {args.output} FILE")

@@ -1,4 +1,4 @@
-"""A small student that learns a model's probabilities on unlabelled text."""
+"""Distillation: a small student learns a model's probabilities on unlabelled text."""
 
 import logging
 from collections.abc import Sequence
@@ -31,7 +31,10 @@ def distill(
     student: str | None = None,
     epochs: int | None = None,
 ) -> Classifier:
-    """A tenth of the texts, which come shuffled, are kept back to compare the two models."""
+    """Trains a student on the teacher's probabilities for `texts`, which come shuffled.
+
+    A tenth of them are kept back, to compare the two models.
+    """
     if len(texts) < FEWEST_TEXTS:
         raise UserError(
             f"There are {len(texts)} different texts, too few to teach a student. Give "

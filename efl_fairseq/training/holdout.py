@@ -1,8 +1,14 @@
-"""What validation rows tell of a fine-tuned model: its calibration, and how good it is."""
+"""Calibrates a fine-tuned model and states how good it is, from rows that it did not learn from.
+
+Tuned weights remember their rows, so only held-out ones can judge them. A model that had too few
+rows to spare any states no range: a range from any other model would not be its own. Nor is there
+a learning curve, since each of its points would be another run of fairseq.
+"""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -16,90 +22,90 @@ from efl_fairseq.corpus.sampling import cap, draw_balanced, labels_with_rows
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import listed
 from efl_fairseq.training.job import Job
-from efl_fairseq.training.learner import Learner
+from efl_fairseq.training.recipes import Recipe
 from efl_fairseq.zoo.manifest import Calibration
 
 logger = logging.getLogger(__name__)
 
-MOST_SCORED_ROWS = 200
-FEWEST_TO_CALIBRATE = 30
+# One row in this many is held out. A model hardly misses a tenth, if its classes are not small.
+HELD_OUT_ONE_IN, FEWEST_A_CLASS_TO_HOLD_OUT = 10, 16
+# Fewer rows than the first cannot set a temperature. More than the second add little but time.
+FEWEST_TO_CALIBRATE, MOST_SCORED_ROWS = 30, 200
+# Half of fewer rows than this teaches too little to set a threshold by.
 FEWEST_TO_FOLD = 16
 
 
-def validated(made: Classifier, job: Job, learner: Learner, given: Sequence[Example]) -> Classifier:
-    """The validation rows are those of `given` that it was not trained on."""
-    spec, trained = made.spec, made.rows or ()
-    rows = cap(_unseen(made, given), MOST_SCORED_ROWS, job.seed)
-    if needs_folds(learner, spec, len(trained), rows):
-        found = _fit(*_cross_validate(job, learner, spec, trained), spec, made.calibration)
-        made = replace(made, calibration=found).noting(
-            calibrated_on="two folds of the training rows"
-        )
-    if not rows:
-        return made
+def rows_to_hold_out(recipe: Recipe, spec: TaskSpec, rows: int) -> int:
+    """Returns how many of `rows` rows to keep from training: none, unless they can be spared."""
+    spare = min(rows // HELD_OUT_ONE_IN, MOST_SCORED_ROWS)
+    plenty = spare >= FEWEST_TO_CALIBRATE and rows >= FEWEST_A_CLASS_TO_HOLD_OUT * spec.outputs
+    return spare if plenty and not recipe.follows_paper else 0
 
+
+def unseen_rows(classifier: Classifier, left_over: Sequence[Example], seed: int) -> list[Example]:
+    """Draws the rows to judge by. A text that the model met as another row does not count."""
+    unseen = [row for row in left_over if row.digest() not in classifier.trained_on]
+    return cap(unseen, MOST_SCORED_ROWS, seed)
+
+
+def judge(classifier: Classifier, rows: Sequence[Example], recipe: Recipe) -> Classifier:
+    """Returns the model with its calibration and its stated range, both from held-out `rows`."""
+    if not rows:
+        logger.info("No row was held out, so no accuracy is stated. `efl evaluate` measures it.")
+        return classifier
     logger.info("Scoring on %d rows that were not trained on.", len(rows))
-    logits, usual = made.scores(rows).logits, made.calibration
+    spec, usual = classifier.spec, classifier.calibration
+    logits = classifier.scores(rows).logits
     labels = _labels(logits, spec, usual)
-    if learner.recipe == "blend" and spec.kind != "regression" and _enough(rows, spec):
+    if not recipe.follows_paper and spec.kind != "regression" and _can_calibrate(rows, spec):
         # A row must not choose its own threshold, so each half is judged by the other's.
-        for own, other in ((0, 1), (1, 0)):
-            theirs = _fit(logits[other::2], rows[other::2], spec, usual)
-            labels[own::2] = _labels(logits[own::2], spec, theirs)
-        made = replace(made, calibration=_fit(logits, rows, spec, usual))
-        made = made.noting(calibrated_on=f"{len(rows)} held-out rows")
-    present = _present(rows, spec)
-    if absent := [label for label in spec.labels if label not in present]:
+        for half, other in ((0, 1), (1, 0)):
+            calibration = _calibration(logits[other::2], rows[other::2], spec, usual)
+            labels[half::2] = _labels(logits[half::2], spec, calibration)
+        classifier = replace(classifier, calibration=_calibration(logits, rows, spec, usual))
+        classifier = classifier.noting(calibrated_on=f"{len(rows)} held-out rows")
+    present = set(labels_with_rows(rows, spec))
+    if absent := [label for index, label in enumerate(spec.labels) if index not in present]:
         logger.info("The score leaves out %s: no such rows were left over.", listed(absent))
     truth = [row.label for row in rows]
-    return made.noting(
+    return classifier.noting(
         held_out={"rows": len(rows), **measure(truth, labels, spec.kind, spec.labels)},
         estimate=estimate(truth, labels, spec, "rows that were not trained on"),
     )
 
 
-def covers_the_labels(made: Classifier, given: Sequence[Example]) -> bool:
-    """Whether the validation rows are enough to speak for the whole task."""
-    return _enough(_unseen(made, given), made.spec)
+def needs_folds(recipe: Recipe, spec: TaskSpec, trained: int, held_out: Sequence[Example]) -> bool:
+    """Tells whether a multi-label threshold must come from training rows, for want of others."""
+    wanted = spec.kind == "multilabel" and not recipe.follows_paper
+    return wanted and trained >= FEWEST_TO_FOLD and not _can_calibrate(held_out, spec)
 
 
-def needs_folds(learner: Learner, spec: TaskSpec, trained: int, left: Sequence[Example]) -> bool:
-    """Whether a threshold must come from the training rows, since too few others are `left`."""
-    wanted = learner.recipe == "blend" and spec.kind == "multilabel"
-    return wanted and trained >= FEWEST_TO_FOLD and not _enough(left, spec)
-
-
-def _unseen(made: Classifier, given: Sequence[Example]) -> list[Example]:
-    return [row for row in given if row.digest() not in made.trained_on]
-
-
-def _enough(rows: Sequence[Example], spec: TaskSpec) -> bool:
-    """Small classes are used up first, and the large ones alone would skew a calibration."""
-    if len(rows) < FEWEST_TO_CALIBRATE:
-        return False
-    return not spec.labels or len(_present(rows, spec)) > len(spec.labels) / 2
-
-
-def _present(rows: Sequence[Example], spec: TaskSpec) -> set[str]:
-    return {spec.labels[index] for index in labels_with_rows(rows, spec)}
-
-
-def _cross_validate(
-    job: Job, learner: Learner, spec: TaskSpec, rows: Sequence[Example]
-) -> tuple[Tensor, list[Example]]:
-    """Each row's logits from a model that was trained on the other half."""
+def calibrate_on_folds(
+    classifier: Classifier,
+    rows: Sequence[Example],
+    job: Job,
+    train: Callable[[Job, TaskSpec, Sequence[Example]], Path],
+) -> Classifier:
+    """Calibrates by each training row's logits from a model that learnt the other half."""
     logger.info("Too few rows are left over to set a threshold, so training twice more, on halves.")
-    # Any prefix of this order is balanced.
-    rows = draw_balanced(rows, spec, len(rows), job.seed)
+    spec = classifier.spec
+    rows = draw_balanced(rows, spec, len(rows), job.seed)  # The first half has every label.
     halves, logits = (rows[: len(rows) // 2], rows[len(rows) // 2 :]), []
     for index, half in enumerate(halves):
         fold = job.within(f"fold{index}")
-        model = fold.load(learner.train(fold, spec, {"train": halves[1 - index]}))
-        logits.append(model.scores(half).logits)
-    return torch.cat(logits), rows
+        logits.append(fold.load(train(fold, spec, halves[1 - index])).scores(half).logits)
+    calibration = _calibration(torch.cat(logits), rows, spec, classifier.calibration)
+    classifier = replace(classifier, calibration=calibration)
+    return classifier.noting(calibrated_on="two folds of the training rows")
 
 
-def _fit(
+def _can_calibrate(rows: Sequence[Example], spec: TaskSpec) -> bool:
+    """A small budget uses up the small classes, and the large ones alone would skew the fit."""
+    enough = len(rows) >= FEWEST_TO_CALIBRATE
+    return enough and len(labels_with_rows(rows, spec)) > len(spec.labels) / 2
+
+
+def _calibration(
     logits: Tensor, rows: Sequence[Example], spec: TaskSpec, usual: Calibration
 ) -> Calibration:
     true = indicators([row.label for row in rows], spec.labels)
@@ -107,5 +113,5 @@ def _fit(
 
 
 def _labels(logits: Tensor, spec: TaskSpec, calibration: Calibration) -> list[Label]:
-    found = probabilities(logits, spec.kind, calibration).numpy()
-    return decide(found, spec, calibration.threshold)
+    scores = probabilities(logits, spec.kind, calibration).numpy()
+    return decide(scores, spec, calibration.threshold)

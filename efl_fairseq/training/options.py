@@ -16,20 +16,27 @@ MOST_EPOCHS = 10_000
 
 @dataclass(frozen=True)
 class Options:
-    """`model` is where to start, by default the zoo's choice for the texts' language.
+    """Everything that training takes besides the rows and their task.
 
-    `embedder` is a model, "auto" or "none". `epochs` and `learning_rate` are the entailment
-    model's. `candidates` are descriptions to choose from, for the labels that have several.
-    `outsiders` are texts known to be in no class; they imply `none_of_these`. `about` goes on the
-    model card.
-
-    `corrections` are the digests of rows that no budget may leave out. `class_weight` makes
-    mistakes on some classes cost more, and `class_shares` says how common each class will be among
-    new texts, where the rows do not show it.
-
-    fairseq's trainer works in `folder`, where a stopped run is picked up, or else in a temporary
-    one. It takes over logging and the random state, so it gets a process of its own unless the
-    caller `owns_process`.
+    Attributes:
+        recipe: A name in `RECIPES`.
+        model: The entailment model to start from, or an earlier model. None lets the recipe
+            choose one for the texts' language.
+        embedder: A sentence encoder, "auto" or "none".
+        epochs, learning_rate: The entailment model's, for a recipe that tunes it.
+        max_rows, max_minutes: A budget. Without one, every row is used.
+        candidates: Descriptions to choose from, for the labels that have several.
+        unlabelled: Texts to self-train on.
+        outsiders: Texts known to be in no class. They imply `none_of_these`.
+        corrections: The digests of rows that no budget may leave out.
+        class_weight: Makes mistakes on some classes cost more, as in scikit-learn.
+        class_shares: How common each class will be among new texts, where the rows do not show it.
+        warm_start: Whether an earlier `model` brings its task and its rows, or only its weights.
+        fairseq_options: Further options of fairseq-train, for a tuned entailment model.
+        about: Goes on the model card.
+        folder: Where fairseq works and a stopped run is picked up. By default it is temporary.
+        owns_process: Lets fairseq, which takes over logging and the random state, run in this
+            process and not in a child.
     """
 
     recipe: str = "default"
@@ -49,6 +56,8 @@ class Options:
     corrections: frozenset[str] = frozenset()
     class_weight: Mapping[str, float] | Literal["balanced"] | None = None
     class_shares: Mapping[str, float] | None = None
+    warm_start: bool = True
+    fairseq_options: Sequence[str] = ()
     about: Mapping[str, Any] = field(default_factory=dict)
     progress: bool = False
     folder: Path | None = None

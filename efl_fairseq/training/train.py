@@ -19,8 +19,9 @@ from efl_fairseq.corpus.sampling import labels_with_rows
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError, listed
 from efl_fairseq.network.device import pick_device
-from efl_fairseq.training import blend, default, fast, instant, paper
+from efl_fairseq.training import default, fast, instant
 from efl_fairseq.training.continue_model import specify
+from efl_fairseq.training.fine_tuning import fit_fine_tuned
 from efl_fairseq.training.options import Options
 from efl_fairseq.training.recipes import RECIPES
 
@@ -28,8 +29,6 @@ _FITS = {
     "default": default.fit,
     "instant": instant.fit,
     "fast": fast.fit,
-    "blend": blend.fit,
-    "paper": paper.fit,
 }
 
 
@@ -63,7 +62,8 @@ def fit(rows: Sequence[Example], spec: TaskSpec, options: Options) -> Classifier
     options = replace(options, class_weight=None, class_shares=class_shares)
     _check(weighted, spec, options)
 
-    classifier = _FITS[options.recipe](weighted, spec, options)
+    fit_recipe = fit_fine_tuned if recipe.tunes_entailment else _FITS[options.recipe]
+    classifier = fit_recipe(weighted, spec, options)
 
     about = {"recipe": options.recipe, "recipe_version": recipe.version}
     about |= {"rows_given": len(rows), "seed": options.seed, **options.about}
@@ -182,14 +182,13 @@ def _check_fine_tuning(rows: Sequence[Example], options: Options) -> None:
             f"The recipe {options.recipe} needs labelled rows. Give some, or choose the recipe "
             "instant."
         )
-    weights = [row.weight for row in rows]
-    if options.none_of_these or options.outsiders:
-        lack = "answer none of these"
-    elif options.class_shares:
-        lack = "take class shares"
-    elif not math.isclose(min(weights), max(weights)):
-        lack = "give rows or classes different weights"
-    else:
-        return
     frozen = ", ".join(name for name, recipe in RECIPES.items() if not recipe.tunes_entailment)
-    raise UserError(f"The recipe {options.recipe} cannot {lack}. Choose one of {frozen}.")
+    if options.none_of_these or options.outsiders:
+        raise UserError(
+            f"The recipe {options.recipe} cannot answer none of these. Choose one of {frozen}."
+        )
+    if options.class_shares:
+        raise UserError(
+            f"The recipe {options.recipe} takes its class shares from the rows. Leave them out, "
+            f"or choose one of {frozen}."
+        )

@@ -31,17 +31,18 @@ def test_the_embedder_is_part_of_the_folder_and_can_be_left_out(train, efl, trai
 def test_the_work_for_a_text_and_for_training_is_flat_in_the_labels(train, tmp_path):
     found = {}
     for count in (20, 150):
-        rows = many_labels(count, 14 if count == 20 else 2)
-        manifest = train(rows, "--max-rows", 300, name=f"m{count}")
+        rows = many_labels(count, 2)
+        manifest = train(rows, name=f"m{count}")
         classifier, reads = load(tmp_path / f"m{count}"), []
         classifier.scorer.network.register_forward_hook(
             lambda *call, to=reads: to.append(len(call[2]))
         )
         assert classifier.probabilities(rows[:10]).shape == (10, count)
         updates = classifier.scorer.embedder.manifest.about["updates"]
-        found[count] = sum(reads), manifest.about["training_rows"], updates
+        found[count] = sum(reads), updates
+        assert manifest.about["training_rows"] == len(rows)
         assert manifest.trained_on == {row.digest() for row in rows}
-    assert found[20] == found[150] and found[20] == (50, 256, 15)
+    assert found[20] == found[150] and found[20] == (50, 15)
 
 
 @pytest.mark.parametrize("embedder", ["auto", "none"])
@@ -58,7 +59,8 @@ def test_unlabelled_text_is_learnt_from_but_not_counted_as_seen(train, tmp_path,
 
 
 @pytest.mark.parametrize(
-    ("options", "temperature"), [((), 1.5), (("--embedder", "none"), 3), (("--recipe", "paper"), 1)]
+    ("options", "temperature"),
+    [((), 1.35), (("--embedder", "none"), 3), (("--recipe", "paper"), 1)],
 )
 def test_without_left_over_rows_the_temperature_is_the_recipes(train, options, temperature):
     assert train(tickets(2), *options).calibration.temperature == temperature
@@ -119,7 +121,7 @@ def test_a_student_learns_its_teachers_answers(efl, trained, tmp_path, monkeypat
     assert report["accuracy"] > 0.8 and report["trained_on"] == 12
 
 
-def test_mistakes_with_unlabelled_text_stop_early(efl, nli, trained, tmp_path):
+def test_mistakes_are_refused_and_leave_nothing(efl, nli, trained, tmp_path):
     data = write_csv(tmp_path / "data.csv", tickets())
     scored = write_csv(tmp_path / "scored.csv", [Example(r.text, r.row / 4) for r in tickets()])
     out = ("-o", tmp_path / "out")
@@ -127,6 +129,10 @@ def test_mistakes_with_unlabelled_text_stop_early(efl, nli, trained, tmp_path):
         ("train", data, *out, "--model", nli, "--unlabelled", data): "no new text",
         ("train", data, *out, "--model", nli, "--unlabelled", "nowhere.txt"): "does not exist",
         ("train", scored, *out, "--model", nli, "--unlabelled", data): "Regression cannot",
+        ("train", data, *out, "--epochs", 2): "--recipe blend",
+        ("train", data, *out, "--recipe=blend", "--epochs", "1" * 23): "the limit is",
+        ("train", data, *out, "--describe", "x" * 500_000 + "=It is so."): "500,000 characters",
+        ("train", data, *out, "--recipe=paper", "--model", nli, "--learning-rate=3e5"): "diverged",
         (
             "train",
             scored,

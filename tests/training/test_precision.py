@@ -3,7 +3,8 @@ import torch
 
 from efl_fairseq.network import device
 from efl_fairseq.network.device import training_precision
-from efl_fairseq.training.learner import Learner
+from efl_fairseq.training.fine_tuning import tuning_precision
+from efl_fairseq.training.recipes import RECIPES
 
 CPU = torch.device("cpu")
 
@@ -27,6 +28,6 @@ def test_a_cpu_trains_in_bf16_where_that_is_faster(monkeypatch, native, width, a
 def test_the_paper_recipe_keeps_to_fp32(monkeypatch, nli):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
     monkeypatch.setattr(device, "LEAST_WIDTH", 0)
-    assert Learner(str(nli)).precision(CPU) == "bf16"
-    assert Learner(str(nli), "paper").precision(CPU) == "fp32"
-    assert Learner(str(nli), "paper").precision(torch.device("cuda")) == "fp16"
+    assert tuning_precision(RECIPES["blend"], str(nli), CPU) == "bf16"
+    assert tuning_precision(RECIPES["paper"], str(nli), CPU) == "fp32"
+    assert tuning_precision(RECIPES["paper"], str(nli), torch.device("cuda")) == "fp16"
