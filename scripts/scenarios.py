@@ -16,16 +16,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from efl_fairseq.benchmarks import folders
+from efl_fairseq.benchmarks.splits import find_tasks, load_task
 from efl_fairseq.classifier.classifier import Classifier
-from efl_fairseq.classifier.frozen import ENTAILMENT, Frozen
-from efl_fairseq.classifier.parts.opening import open_part
+from efl_fairseq.classifier.loading import load
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import cap, draw_shots
 from efl_fairseq.errors import UserError, plain_exit
 from efl_fairseq.training.options import Options
+from efl_fairseq.training.recipes import RECIPES
 from efl_fairseq.training.train import fit
-from efl_fairseq.zoo.names import DEFAULT
+from efl_fairseq.zoo.names import ZERO_SHOT
 
 KNOWN_CLASSES, K = 8, 8
 
@@ -36,8 +36,8 @@ def _accuracy(model: Classifier, rows: Sequence[Example]) -> float:
 
 
 def none_of_these(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
-    """Each seed draws the classes too."""
-    whole, pool, test = folders.load(folder)
+    """Scores rows inside and outside the known classes. Each seed draws the classes too."""
+    whole, pool, test = load_task(folder)
     if len(whole.labels) < 2 * KNOWN_CLASSES:
         raise UserError(
             f"{folder} has too few classes. Give a task of {2 * KNOWN_CLASSES} or more."
@@ -59,12 +59,11 @@ def none_of_these(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
 
 
 def no_labels(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
-    spec, pool, test = folders.load(folder)
-    texts, test = (
-        [replace(row, label=None) for row in cap(pool, args.rows)],
-        cap(test, args.max_eval),
-    )
-    zero_shot = Classifier(Frozen(spec, {ENTAILMENT: open_part(DEFAULT, "entailment")}))
+    """Scores a model taught by unlabelled texts, and its entailment checkpoint as it is."""
+    spec, pool, test = load_task(folder)
+    texts = [replace(row, label=None) for row in cap(pool, args.rows)]
+    test = cap(test, args.max_eval)
+    zero_shot = load(RECIPES[args.recipe].entailment or ZERO_SHOT).zero_shot(spec)
     return {
         "unlabelled_rows": len(texts),
         "test_rows": len(test),
@@ -75,17 +74,18 @@ def no_labels(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
 
 def main(argv: Sequence[str] | None = None) -> None:
     scenarios = {"none-of-these": none_of_these, "no-labels": no_labels}
+    frozen = [name for name, recipe in RECIPES.items() if not recipe.tunes_entailment]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("scenario", choices=scenarios)
     add("folders", nargs="+", type=Path, metavar="FOLDER")
-    add("--recipe", choices=("default", "instant", "fast"), default="default")
+    add("--recipe", choices=frozen, default="default")
     add("--seeds", type=int, default=3, metavar="N", help="for none-of-these")
     add("--rows", type=int, default=1000, metavar="N", help="unlabelled texts, for no-labels")
     add("--max-eval", type=int, default=200, metavar="N")
     args = parser.parse_args(argv)
     with plain_exit():
-        places = folders.find(args.folders).values()
+        places = find_tasks(args.folders).values()
         print(json.dumps({x.name: scenarios[args.scenario](x, args) for x in places}, indent=2))
 
 

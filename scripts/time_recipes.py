@@ -20,8 +20,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from efl_fairseq.benchmarks import folders
 from efl_fairseq.benchmarks.speed.timing import in_turn, process, timed
+from efl_fairseq.benchmarks.splits import find_tasks, load_task
 from efl_fairseq.classifier import storing
 from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.classifier.loading import load
@@ -32,11 +32,12 @@ from efl_fairseq.corpus.sampling import cap, draw_balanced, draw_shots
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import plain_exit
 from efl_fairseq.network.device import describe_hardware
-from efl_fairseq.training.options import RECIPES, Options
+from efl_fairseq.training.options import Options
+from efl_fairseq.training.recipes import RECIPES
 from efl_fairseq.training.train import train
 from efl_fairseq.zoo.names import NAMED
 
-COMPARED = ("fast", "instant", "default", "blend")
+COMPARED = [name for name, recipe in RECIPES.items() if not recipe.follows_paper]
 REFIT_CLASSES, REFIT_ROWS = 10, 200
 # Features have one size whatever the text, so short texts show the memory of long ones.
 SHORT_WORDS = 3
@@ -51,14 +52,14 @@ def _efl_train(rows: Sequence[Example], spec: TaskSpec, model: Path, *flags: str
 
 
 def compare(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, Any]:
-    """Training is a whole process with no feature cache. Prediction leaves out loading."""
+    """Times training as a whole process with no feature cache, and prediction without loading."""
     from sentence_transformers import SentenceTransformer
 
     os.environ[LIMIT] = "0"
-    spec, pool, test = folders.load(folder)
+    spec, pool, test = load_task(folder)
     shots, texts = draw_shots(pool, spec, 8, seed=1), [row.text for row in cap(test, args.rows)]
     names, flags = args.recipe or COMPARED, ["--model", args.model] if args.model else []
-    found = {x: _efl_train(shots, spec, scratch / x, "--recipe", x, *flags) for x in names}
+    figures = {x: _efl_train(shots, spec, scratch / x, "--recipe", x, *flags) for x in names}
     models = {name: load(str(scratch / name), precision=args.precision) for name in names}
     works: dict[str, Any] = {name: partial(model.predict, texts) for name, model in models.items()}
     # SetFit predicts with this encoder and a logistic regression, which takes no time.
@@ -66,7 +67,7 @@ def compare(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, 
     _, seconds = in_turn(works, args.rounds)
     return {
         "training_rows": len(shots),
-        "training": found,
+        "training": figures,
         "texts": len(texts),
         "precision": {name: model.scorer.precision for name, model in models.items()},
         "texts_a_second": {name: round(len(texts) / taken, 1) for name, taken in seconds.items()},
@@ -74,8 +75,8 @@ def compare(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, 
 
 
 def refit(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, Any]:
-    """On the task's first ten classes. The last of them is the one that is added."""
-    spec, pool, test = folders.load(folder)
+    """Times a second fit on the task's first ten classes, and adds the last of them to the rest."""
+    spec, pool, test = load_task(folder)
     described = dict(list(zip(spec.labels, spec.descriptions, strict=True))[:REFIT_CLASSES])
     rows = draw_balanced([row for row in pool if row.label in described], spec, REFIT_ROWS, seed=1)
     test, added = cap([row for row in test if row.label in described], args.rows), max(described)
@@ -88,35 +89,34 @@ def refit(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, An
         answers = zip(model.answer(test, cached=True), test, strict=True)
         return round(100 * sum(said.label == row.label for said, row in answers) / len(test), 1)
 
-    found: dict[str, Any] = {"rows": len(rows), "classes": len(described), "test_rows": len(test)}
+    figures: dict[str, Any] = {"rows": len(rows), "classes": len(described), "test_rows": len(test)}
     for recipe in args.recipe or ["fast"]:
         whole = trained(recipe, rows, args.model)
         _, seconds = timed(partial(trained, recipe, rows, args.model))
         old = trained(recipe, [row for row in rows if row.label != added], args.model)
         storing.save(old, scratch / recipe)
         grown = trained(recipe, [row for row in rows if row.label == added], str(scratch / recipe))
-        found[recipe] = {
+        figures[recipe] = {
             "seconds_to_refit": round(seconds, 2),
             "accuracy": {"all rows anew": accuracy(whole), "a class added": accuracy(grown)},
         }
-    return found
+    return figures
 
 
 def memory(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, Any]:
-    """Each row is a few words of one of the task's rows."""
+    """Measures training's peak memory, on rows that are a few words of the task's rows."""
     os.environ[LIMIT] = "0"
-    spec, pool, _ = folders.load(folder)
+    spec, pool, _ = load_task(folder)
     rng, rows, most = random.Random(1), {}, args.most
     for row in rng.choices(pool, k=10 * most):
         text = " ".join(rng.choices(row.text.split(), k=SHORT_WORDS))
         rows[text] = replace(row, text=text)
-    flags, found = ["--model", args.model] if args.model else [], {}
+    flags, figures = ["--model", args.model] if args.model else [], {}
     for recipe in args.recipe or ["fast"]:
         for count in (most // 10, most):
             some, name = list(rows.values())[:count], f"{recipe}, {count} rows"
-            own = "--recipe", recipe, "--max-rows", str(count), *flags
-            found[name] = _efl_train(some, spec, scratch / name, *own)
-    return found
+            figures[name] = _efl_train(some, spec, scratch / name, "--recipe", recipe, *flags)
+    return figures
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -133,12 +133,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--rounds", type=int, default=3, metavar="N", help="turns that each model takes")
     add("--most", type=int, default=10_000, metavar="N", help="training rows, for memory")
     args = parser.parse_args(argv)
-    found: dict[str, Any] = {"hardware": describe_hardware()}
+    figures: dict[str, Any] = {"hardware": describe_hardware()}
     with plain_exit():
-        for folder in folders.find(args.folders).values():
+        for folder in find_tasks(args.folders).values():
             with tempfile.TemporaryDirectory() as scratch:
-                found[folder.name] = parts[args.part](folder, Path(scratch), args)
-    print(json.dumps(found, indent=2))
+                figures[folder.name] = parts[args.part](folder, Path(scratch), args)
+    print(json.dumps(figures, indent=2))
 
 
 if __name__ == "__main__":

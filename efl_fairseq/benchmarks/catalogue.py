@@ -16,8 +16,9 @@ from efl_fairseq.errors import UserError
 
 @dataclass(frozen=True)
 class Benchmark:
-    """`metric` is the one that the paper reports, and `source` gives the credit and the download.
+    """A public data set, with its task and the paper's figures for it.
 
+    `metric` is the one that the paper reports, and `source` gives the credit and the download.
     `other_descriptions` are the paper's alternatives for the last label. `layouts` are the forms
     in which the files are published, the preferred one first. `figures` is for `paper.figure`.
     """
@@ -39,19 +40,30 @@ class Benchmark:
 
 
 def names() -> list[str]:
-    """The paper's 18 in the order of its Table 2, then the rest."""
+    """Lists the paper's 18 in the order of its Table 2, then the rest."""
     return list(_catalogue())
 
 
+def has(name: str) -> bool:
+    """Tells whether `get` knows this name."""
+    return _key(name) in _catalogue()
+
+
 def get(name: str) -> Benchmark:
-    """Case and punctuation do not matter: `SST-2` is `sst2`."""
-    key = re.sub(r"[\W_]", "", name.lower())
-    if key not in _catalogue():
-        raise UserError(f"There is no benchmark {name!r}. Choose from {', '.join(names())}.")
-    return _catalogue()[key]
+    """Returns a benchmark by its name, whatever the case and punctuation: `SST-2` is `sst2`."""
+    if not has(name):
+        raise UserError(
+            f"There is no benchmark or task folder {name!r}. Choose from {', '.join(names())}."
+        )
+    return _catalogue()[_key(name)]
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^\w/\\]|_", "", name.lower())  # A path's slashes stay, so it is no name.
 
 
 def from_file(path: Path) -> Benchmark:
+    """Reads a catalogue entry of the user's own."""
     try:
         return _benchmark(path.stem, tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (ValueError, KeyError, TypeError, IndexError) as error:

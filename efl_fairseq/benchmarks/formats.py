@@ -1,11 +1,17 @@
-"""The file formats in which benchmarks are published, read into raw records."""
+"""Reads the file formats in which benchmarks are published, and undoes their markup.
+
+Nothing here is guessed: a catalogue entry states the layout, and a file that differs is refused.
+"""
 
 import csv
+import html
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from efl_fairseq.errors import UserError
 
@@ -57,16 +63,18 @@ class Record(NamedTuple):
 
 
 def malformed(path: Path, line: int, problem: str) -> UserError:
+    """Returns the error for a line that is not as its layout says."""
     return UserError(f"{path}, line {line}, {problem}. Mend it, or download the file again.")
 
 
 def paths(layout: Layout, folder: Path, name: str) -> dict[str, Path]:
-    """The path of each class where classes are kept apart; otherwise one path, under ""."""
+    """Returns the path of each class where classes are kept apart, or else one path, under ""."""
     labels = layout.values if "{label}" in name else ("",)
     return {label: folder / name.replace("{label}", label) for label in labels}
 
 
 def read(layout: Layout, folder: Path, name: str) -> Iterator[Record]:
+    """Yields the rows of the file of this name, or of each class's file."""
     for label, path in paths(layout, folder, name).items():
         try:
             for record in _READERS[layout.format](layout, path):
@@ -163,7 +171,7 @@ def _text_files(layout: Layout, path: Path) -> Iterator[Record]:
 
 
 def _prefixed(layout: Layout, path: Path) -> Iterator[Record]:
-    """TREC's `COARSE:fine question`."""
+    """Reads TREC's `COARSE:fine question`."""
     for record in _text_lines(layout, path):
         if record.text.strip():
             label, _, text = record.text.partition(" ")
@@ -171,7 +179,7 @@ def _prefixed(layout: Layout, path: Path) -> Iterator[Record]:
 
 
 def _parallel(layout: Layout, path: Path) -> Iterator[Record]:
-    """TweetEval's `*_text.txt`, with `*_labels.txt` beside it."""
+    """Reads TweetEval's `*_text.txt`, with `*_labels.txt` beside it."""
     labels_path = path.with_name(path.name.removesuffix("text.txt") + "labels.txt")
     texts, labels = list(_lines(layout, path)), list(_lines(layout, labels_path))
     if len(texts) != len(labels):
@@ -192,3 +200,68 @@ _READERS: dict[str, Callable[[Layout, Path], Iterator[Record]]] = {
     "prefixed": _prefixed,
     "parallel": _parallel,
 }
+
+
+_TAG = re.compile(r"</?(?:a|b|br|em|font|i|img|nobr|p|strong)(?:\s[^<>]*|/)?>", re.IGNORECASE)
+_ESCAPE = re.compile(r'\\(?:[nrt"\\]|u[0-9a-fA-F]{4})')
+
+
+def _entities(text: str) -> str:
+    # Without the semicolon, html.unescape would also rewrite the "&copy=" of a web address.
+    return re.sub(r"&#?\w{1,32};", lambda match: html.unescape(match[0]), text)
+
+
+def _broken_entities(text: str) -> str:
+    """AG News has a space where the ampersand was."""
+    return re.sub(r"(?:^| )(#\d+|quot|amp|lt|gt|nbsp|hellip);", r"&\1;", text)
+
+
+def _tags(text: str) -> str:
+    """Removes only HTML's own tags, since news has stock symbols in angle brackets."""
+    return _TAG.sub(" ", text)
+
+
+def _escapes(text: str) -> str:
+    def undo(match: re.Match[str]) -> str:
+        code = match[0][1:]
+        return chr(int(code[1:], 16)) if code[0] == "u" else " " if code in "nrt" else code
+
+    # The round trip joins the two escaped halves of an emoji.
+    return _ESCAPE.sub(undo, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _backslashes(text: str) -> str:
+    """AG News has a bare backslash for a line break, and one before each dollar sign."""
+    return text.replace("\\$", "$").replace("\\", " ")
+
+
+_STEPS: dict[str, Callable[[str], str]] = {
+    "backslashes": _backslashes,
+    "broken-entities": _broken_entities,
+    "entities": _entities,
+    "escapes": _escapes,
+    "tags": _tags,
+}
+
+
+def clean(text: str, markup: Iterable[str]) -> str:
+    """Undoes each named kind of markup in turn, and leaves single spaces between words."""
+    for name in markup:
+        text = _STEPS[name](text)
+    return " ".join(text.split())
+
+
+@cache
+def _moses() -> Any:
+    # Imported here because it takes most of a second, and detokenizing is optional.
+    from sacremoses import MosesDetokenizer
+
+    return MosesDetokenizer(lang="en")
+
+
+def detokenize(text: str) -> str:
+    """Joins up the punctuation that a corpus ships split off."""
+    # Moses knows neither the Penn Treebank's quotation marks nor its "do n't".
+    text = re.sub(r"``|''", '"', text)
+    text = re.sub(r"(?<=\w) n ?'t\b", "n't", text)
+    return str(_moses().detokenize(text.split(), unescape=False))

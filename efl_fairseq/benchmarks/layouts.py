@@ -9,7 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from efl_fairseq.benchmarks import formats, markup
+from efl_fairseq.benchmarks import formats
 from efl_fairseq.benchmarks.catalogue import Benchmark
 from efl_fairseq.benchmarks.formats import Layout, Record
 from efl_fairseq.corpus.examples import Example
@@ -20,7 +20,7 @@ Role = Literal["train", "evaluation", "unsplit"]
 
 @dataclass(frozen=True)
 class Splits:
-    """`evaluation` has the ordinary set under "", or one set for each language code.
+    """A benchmark's rows. `evaluation` has the ordinary set under "", or one for each language.
 
     `Example.row` counts a file's rows from 1, without its header and with the rows that are left
     out. Where each class has a file or a folder of its own, the count runs on through them.
@@ -42,7 +42,7 @@ def load(
     *,
     train_file: str | None = None,
 ) -> Splits:
-    """`train_file` names another training file, in the folder or by an absolute path."""
+    """Loads the rows. `train_file` names another training file, in the folder or by its path."""
     _check_folder(benchmark, folder)
     splits = _load(benchmark, folder, train_file)
     # A set in several languages is there to score a model trained on another benchmark.
@@ -108,7 +108,7 @@ def _missing(benchmark: Benchmark, folder: Path, role: Role) -> UserError:
 
 
 def _find(benchmark: Benchmark, folder: Path, role: Role) -> list[_File]:
-    """The first of the role's names that is there: one file, or one for each language."""
+    """Finds the first of the role's names that is there: one file, or one for each language."""
     for layout in benchmark.layouts:
         for name in getattr(layout, role):
             if "{language}" in name:
@@ -122,10 +122,10 @@ def _find(benchmark: Benchmark, folder: Path, role: Role) -> list[_File]:
 def _language_files(layout: Layout, folder: Path, name: str) -> Iterator[_File]:
     before, _, after = name.partition("{language}")
     for path in sorted(folder.glob(f"{before}*{after}")):
-        found = path.relative_to(folder).as_posix()
-        language = found.removeprefix(before).removesuffix(after)
+        relative = path.relative_to(folder).as_posix()
+        language = relative.removeprefix(before).removesuffix(after)
         if re.fullmatch(r"[^\W_][\w-]*", language):
-            yield _File(layout, found, layout.languages.get(language, language))
+            yield _File(layout, relative, layout.languages.get(language, language))
 
 
 def _named(benchmark: Benchmark, name: str) -> _File:
@@ -146,10 +146,10 @@ def _rows(benchmark: Benchmark, folder: Path, file: _File) -> list[tuple[Record,
     for number, record in enumerate(formats.read(file.layout, folder, file.name), 1):
         if record.label not in file.layout.dropped:
             parts = (
-                markup.clean(part or "", benchmark.markup) for part in (record.title, record.text)
+                formats.clean(part or "", benchmark.markup) for part in (record.title, record.text)
             )
             second = (
-                None if record.second is None else markup.clean(record.second, benchmark.markup)
+                None if record.second is None else formats.clean(record.second, benchmark.markup)
             )
             label = _label(benchmark, file.layout, record)
             rows.append((record, Example(" ".join(parts).strip(), label, second, number)))

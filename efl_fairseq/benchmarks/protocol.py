@@ -1,143 +1,216 @@
-"""One run: draw the rows, train, and score the model."""
+"""Runs benchmarks: draws the rows, trains, scores the model, and stores each result as it ends.
+
+Each method trains as its users do. The recipes go through `training.train.fit`, like `efl train`.
+The paper's methods are one fairseq-train line, which the scripts in `examples/` spell out.
+"""
 
 import json
+import logging
+import shutil
 import statistics
 import time
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from efl_fairseq.benchmarks.results import Result
-from efl_fairseq.benchmarks.settings import METHODS, Settings
-from efl_fairseq.benchmarks.splits import Places, Rows, draw, draw_source
+from efl_fairseq.benchmarks.results import FORMAT, Result, find_result
+from efl_fairseq.benchmarks.settings import MAJORITY, METHODS, NO_LABELS, Settings
+from efl_fairseq.benchmarks.splits import Places, Rows, Unsuited, draw, draw_source
 from efl_fairseq.classifier import storing
 from efl_fairseq.classifier.classifier import Classifier, cleaned
 from efl_fairseq.classifier.finetuned import FineTuned
+from efl_fairseq.classifier.loading import load
 from efl_fairseq.corpus.examples import Example, Label
 from efl_fairseq.corpus.metrics import calibration_error, indicators, measure
-from efl_fairseq.files import write_text
+from efl_fairseq.errors import UserError
+from efl_fairseq.files import Format, is_vacant, write_text
 from efl_fairseq.network.device import describe_hardware, pick_device
 from efl_fairseq.training import hyperparameters
 from efl_fairseq.training.distill import distill
-from efl_fairseq.training.job import Job
-from efl_fairseq.training.learner import Learner
+from efl_fairseq.training.fine_tuning import tuning_precision
+from efl_fairseq.training.hyperparameters import Hyperparameters
+from efl_fairseq.training.job import PRIVATE, Job
 from efl_fairseq.training.options import Options
 from efl_fairseq.training.pseudo_labels import unlabelled_pool
-from efl_fairseq.training.recipes import RECIPES
 from efl_fairseq.training.train import fit
 from efl_fairseq.uca.augmenter import Augmenter
 from efl_fairseq.uca.config import UcaConfig
 from efl_fairseq.zoo.folder import LOG, is_model
-from efl_fairseq.zoo.names import DEFAULT
+
+logger = logging.getLogger(__name__)
+
+# What `efl recipe` leaves in its folder, besides a job's files.
+RECIPE = Format("efl-recipe", FORMAT.version)
+RECORD, METRICS, PREDICTIONS = "settings.json", "metrics.json", "predictions.jsonl"
+
+
+def sweep(
+    runs: Sequence[Settings], places: Places, folder: Path, shard: tuple[int, int] = (1, 1)
+) -> Iterator[Result | UserError]:
+    """Yields each run's result, or why it failed. Results that `folder` has are not made again.
+
+    `shard` (i, n) takes every n-th run. A run that does not suit its benchmark is skipped.
+    """
+    runs = sorted(dict.fromkeys(runs), key=_source_name)[shard[0] - 1 :: shard[1]]
+    unsuited = _check_data([run for run in runs if not find_result(folder, run)], places)
+    if unsuited and len(unsuited) == len(runs):
+        raise next(iter(unsuited.values()))
+    for benchmark, reason in dict.fromkeys((run.benchmark, str(x)) for run, x in unsuited.items()):
+        logger.warning("Skipping runs on %s: %s", benchmark, reason)
+    runs = [run for run in runs if run not in unsuited]
+
+    work = folder / ".work"
+    sources = work / f"sources-{shard[0]}-of-{shard[1]}"
+    for source, group in groupby(runs, _source_name):
+        for settings in group:
+            outcome: Result | UserError | None = find_result(folder, settings)
+            if outcome is None:
+                logger.info("Run %d of %d: %s", runs.index(settings) + 1, len(runs), settings.name)
+                work.mkdir(PRIVATE, parents=True, exist_ok=True)
+                try:
+                    outcome = run(settings, places, work / settings.name, sources)
+                    outcome.store(folder)
+                except UserError as error:
+                    outcome = UserError(f"{settings.name}: {error}")
+                    logger.warning("%s", outcome)
+            shutil.rmtree(work / settings.name, ignore_errors=True)
+            yield outcome
+        if source:
+            shutil.rmtree(sources / source, ignore_errors=True)
+    for emptied in (sources, work):
+        if emptied.exists() and is_vacant(emptied):
+            emptied.rmdir()
+
+
+def _source_name(settings: Settings) -> str:
+    source = settings.source_run()
+    return source.name if source else ""
+
+
+def _check_data(runs: Sequence[Settings], places: Places) -> dict[Settings, Unsuited]:
+    """Returns the runs that cannot be drawn. A missing file stops a sweep now, not hours in."""
+
+    def rows_of(run: Settings) -> tuple[object, ...]:
+        return run.benchmark, run.k, run.description, run.multilingual
+
+    reasons = {}
+    for key, settings in {rows_of(run): run for run in runs}.items():
+        try:
+            draw(settings, places)
+        except Unsuited as error:
+            reasons[key] = error
+    for source in {run.source_run() for run in runs}:
+        if source:
+            draw_source(source, places)
+    return {run: reasons[rows_of(run)] for run in runs if rows_of(run) in reasons}
+
+
+def run_recipe(settings: Settings, places: Places, folder: Path) -> None:
+    """Makes one run in `folder`, which keeps its model, its predictions and its metrics."""
+    _claim(settings, places, folder)
+    run(settings, places, folder, folder / "source", keep=True).write(folder / METRICS)
+    for work in ("source", "job", "taught-by"):
+        shutil.rmtree(folder / work, ignore_errors=True)
+
+
+def binarize_recipe(settings: Settings, places: Places, folder: Path) -> list[str]:
+    """Writes the run's `bin/`, and returns what its fairseq-train line adds to the paper's."""
+    _check_is_one_command(settings)
+    rows, start = _claim(settings, places, folder), str(settings.model)
+    job = _job(settings, start, folder)
+    if not is_model(job.model):
+        job.binarize(start, rows.spec, rows.splits())
+    usual = _by_flag(Hyperparameters().options())
+    added = [words for words in _by_flag(_paper_options(settings, rows)) if words not in usual]
+    device = hyperparameters.device_options(gpu=job.device.type == "cuda", precision=job.precision)
+    return [*(word for words in added for word in words), *device]
+
+
+def evaluate_recipe(settings: Settings, places: Places, folder: Path) -> None:
+    """Scores the model that fairseq-train has left in `folder`, and writes what a run writes."""
+    _check_is_one_command(settings)
+    if not is_model(folder / "model"):
+        raise UserError(f"{folder / 'model'} holds no finished model. Run fairseq-train first.")
+    rows, job = _claim(settings, places, folder), _job(settings, str(settings.model), folder)
+    began, ended = ((job.model / name).stat().st_mtime for name in ("run.json", "efl.json"))
+    result = _evaluate(settings, job.load(job.model), rows, folder, max(0, ended - began))
+    result.write(folder / METRICS)
+
+
+def _check_is_one_command(settings: Settings) -> None:
+    if settings.source or not settings.is_one_command:
+        raise UserError("--step is for a run that is one fairseq-train line. Leave it out.")
+
+
+def _by_flag(options: Sequence[str]) -> list[list[str]]:
+    groups: list[list[str]] = []
+    for word in options:
+        if word.startswith("--"):
+            groups.append([])
+        groups[-1].append(word)
+    return groups
+
+
+def _claim(settings: Settings, places: Places, folder: Path) -> Rows:
+    """Records the run in a folder that holds no other, and returns its rows."""
+    record = folder / RECORD
+    if any((folder / name).exists() for name in ("model", METRICS)):
+        if not record.exists() or Settings.stored(RECIPE.read(record)) != settings:
+            raise UserError(f"{folder} holds a run with other settings. Choose another folder.")
+    elif not record.exists() and not is_vacant(folder):
+        raise UserError(f"{folder} holds other files. Choose a new or empty folder.")
+    rows = draw(settings, places)
+    RECIPE.write(record, asdict(settings))
+    return rows
 
 
 def run(
     settings: Settings, places: Places, folder: Path, sources: Path, *, keep: bool = False
 ) -> Result:
-    """Works in `folder`, and leaves the predictions there, and a source model in `sources`.
+    """Trains and scores one run, in `folder`. A stopped run is picked up there.
 
-    With `keep`, it leaves `model/` too.
+    It leaves the predictions in `folder`, with `model/` if asked to `keep` it, and the model of any
+    source task in `sources`.
     """
-    rows, model = draw(settings, places), None
+    rows, classifier, start = draw(settings, places), None, settings.model
     began = time.perf_counter()
-    if settings.method != "majority":
-        start = str(settings.model)
+    if settings.method != MAJORITY:
         if source := settings.source_run():
-            job = _job(source, start, sources / source.name)
-            start = str(_fine_tune(source, draw_source(source, places), start, job))
-        model = _train(settings, rows, start, folder)
+            source_rows = draw_source(source, places)
+            job = _job(source, str(start), sources / source.name)
+            start = str(_fine_tune(source, source_rows, str(start), job))
+        classifier = _train(settings, rows, start, folder)
         # fairseq-train has left its own, with what it needs to resume.
         if keep and (settings.distill or not is_model(folder / "model")):
-            storing.save(model, folder / "model", overwrite=True)
-
-    trained = time.perf_counter()
-    scores, lines = {}, []
-    for code, examples in rows.evaluation.items():
-        labels, more = _predict(model, examples) if model else (_majority(examples), {})
-        truth = [example.label for example in examples]
-        scores[code] = measure(truth, labels, rows.spec.kind, rows.spec.labels) | more
-        for example, label in zip(examples, labels, strict=True):
-            line = {"row": example.row, "language": code, "truth": example.label, "label": label}
-            lines.append(json.dumps({k: v for k, v in line.items() if v != ""}) + "\n")
-    write_text(folder / "predictions.jsonl", "".join(lines))
-
-    names = next(iter(scores.values()))
-    return Result(
-        settings,
-        metrics={name: statistics.fmean(s[name] for s in scores.values()) for name in names},
-        languages={code: found for code, found in scores.items() if code},
-        rows={"train": len(rows.train), "evaluation": len(lines)},
-        seconds={
-            "train": round(trained - began, 1),
-            "evaluation": round(time.perf_counter() - trained, 1),
-        },
-        hardware=describe_hardware(model.scorer.precision if model else "fp32"),
-    )
+            storing.save(classifier, folder / "model", overwrite=True)
+    return _evaluate(settings, classifier, rows, folder, time.perf_counter() - began)
 
 
-def _majority(examples: Sequence[Example]) -> list[Label]:
-    """As in the paper, the commonest label of the evaluation set itself."""
-    counts = Counter(example.label for example in examples if example.label is not None)
-    return [counts.most_common(1)[0][0]] * len(examples)
-
-
-def _predict(
-    model: Classifier, examples: Sequence[Example]
-) -> tuple[list[Label], dict[str, float]]:
-    """The labels, with the calibration error, the stated range and how a blend's parts do alone."""
-    spec, scorer, more = model.spec, model.scorer, {}
-    rows, truth = list(map(cleaned, examples)), [example.label for example in examples]
-    if isinstance(scorer, FineTuned) and scorer.embedder:
-        step = scorer.rows_per_step
-        steps = [scorer.logits(rows[start : start + step]) for start in range(0, len(rows), step)]
-        logits, *parts = map(torch.cat, zip(*steps, strict=True))
-        alone = (model, Classifier(scorer.embedder))
-        for name, part, own in zip(("entailment", "embedder"), alone, parts, strict=True):
-            labels = part.decide(part.calibrated(own))
-            more[f"{name}_accuracy"] = measure(truth, labels, spec.kind, spec.labels)["accuracy"]
-    else:
-        logits = model.scores(rows, cached=True).logits
-    found = model.calibrated(logits)
-    if spec.kind == "classification":
-        true = indicators(truth, spec.labels)
-        more["calibration_error"] = calibration_error(found, true, spec.kind)
-    if (stated := model.about.get("estimate")) and spec.kind != "regression":
-        more |= {"estimate_low": stated["low"], "estimate_high": stated["high"]}
-    return model.decide(found), more
-
-
-def _about(settings: Settings) -> dict[str, Any]:
-    return {"benchmark": settings.benchmark, "k": settings.k or "full", "method": settings.method}
-
-
-def _job(settings: Settings, start: str, folder: Path) -> Job:
-    device, _ = pick_device()
-    precision = "auto" if settings.distill else Learner(start, settings.recipe).precision(device)
-    place = folder, folder / LOG, settings.seed, device, precision
-    return Job(*place, _about(settings), echo=True, owns_process=True)
-
-
-def _train(settings: Settings, rows: Rows, start: str, folder: Path) -> Classifier:
-    """Resumes a stopped run, and repeats no tuning that has finished."""
+def _train(settings: Settings, rows: Rows, start: str | None, folder: Path) -> Classifier:
     if settings.distill:
         teacher = _train(replace(settings, distill=None), rows, start, folder / "taught-by")
         texts = unlabelled_pool(rows.unlabelled, settings.distill, settings.seed)
-        return distill(_job(settings, start, folder), teacher, texts)
-    if RECIPES[settings.recipe].tunes_entailment:
-        job = _job(settings, start, folder)
-        return job.load(_fine_tune(settings, rows, start, job))
+        return distill(_job(settings, None, folder), teacher, texts)
+    if settings.method == NO_LABELS:
+        return load(str(start)).zero_shot(rows.spec)
+    if settings.is_one_command:
+        job = _job(settings, str(start), folder)
+        return job.load(_fine_tune(settings, rows, str(start), job))
+    most = settings.unlabelled
     options = Options(
-        settings.recipe,
-        # The recipe chooses by the language, as it does for anyone who names no model.
-        None if start == DEFAULT else start,
-        settings.embedder or "auto",
+        recipe=METHODS[settings.method].recipe,
+        model=start,
+        embedder=settings.embedder or "auto",
+        epochs=settings.epochs,
         seed=settings.seed,
-        max_rows=len(rows.train),
-        unlabelled=_unlabelled(settings, rows) or None,
+        unlabelled=unlabelled_pool(rows.unlabelled, most, settings.seed) if most else None,
+        warm_start=False,
+        fairseq_options=settings.options(),
         about=_about(settings),
         progress=True,
         folder=folder,
@@ -146,29 +219,104 @@ def _train(settings: Settings, rows: Rows, start: str, folder: Path) -> Classifi
     return fit(rows.train, rows.spec, options)
 
 
-def _unlabelled(settings: Settings, rows: Rows) -> list[Example]:
-    most = settings.unlabelled
-    return unlabelled_pool(rows.unlabelled, most, settings.seed) if most else []
+def _about(settings: Settings) -> dict[str, Any]:
+    shots = "full" if settings.k is None else settings.k
+    return {"benchmark": settings.benchmark, "k": shots, "method": settings.method}
+
+
+def _job(settings: Settings, start: str | None, folder: Path) -> Job:
+    """Returns the job that tunes `start`. Without one, it is a student's, in any precision."""
+    device, _ = pick_device()
+    return Job(
+        folder=folder,
+        log=folder / LOG,
+        seed=settings.seed,
+        device=device,
+        precision=tuning_precision(settings.recipe, start, device) if start else "auto",
+        about=_about(settings),
+        echo=True,
+        owns_process=True,
+    )
 
 
 def _fine_tune(settings: Settings, rows: Rows, start: str, job: Job) -> Path:
-    """On the rows in the order of their file, with the method's own options for fairseq-train."""
-    known = METHODS[settings.method]
-    options = settings.options()
-    learner = Learner(start, known.recipe, settings.embedder or "auto", settings.epochs)
-    if settings.k is None and known.recipe == "paper":
-        recipe = _full_data(learner.entailment(rows.spec, len(rows.train)), settings, rows)
-        return job.run(start, rows.spec, rows.splits(), [*recipe.options(), *options])
-    return learner.train(job, rows.spec, rows.splits(), _unlabelled(settings, rows), options)
+    return job.run(start, rows.spec, rows.splits(), _paper_options(settings, rows))
 
 
-def _full_data(
-    few_shot: hyperparameters.Hyperparameters, settings: Settings, rows: Rows
-) -> hyperparameters.Hyperparameters:
-    entailment = "--head" not in METHODS[settings.method].options
-    items = len(rows.train) * (
-        hyperparameters.items_per_row(rows.spec, few_shot) if entailment else 1
+def _paper_options(settings: Settings, rows: Rows) -> list[str]:
+    """Returns the paper's hyper-parameters for a few rows or for all, and the method's options."""
+    chosen = Hyperparameters(epochs=settings.epochs or Hyperparameters.epochs)
+    if settings.k is None:
+        entailment, items = "--head" not in settings.options(), len(rows.train)
+        if entailment:
+            items *= hyperparameters.items_per_row(rows.spec, chosen)
+        if settings.uca:
+            items += len(Augmenter(UcaConfig(), rows.train, rows.spec, entailment_head=entailment))
+        chosen = hyperparameters.full_data(items, chosen.epochs)
+    return [*chosen.options(), *settings.options()]
+
+
+def _evaluate(
+    settings: Settings, classifier: Classifier | None, rows: Rows, folder: Path, training: float
+) -> Result:
+    """Scores each evaluation set, and writes the predictions. Training took `training` seconds."""
+    began, scores, lines = time.perf_counter(), {}, []
+    for code, examples in rows.evaluation.items():
+        labels, more = _predict(classifier, examples) if classifier else (_majority(examples), {})
+        truth = [example.label for example in examples]
+        scores[code] = measure(truth, labels, rows.spec.kind, rows.spec.labels) | more
+        for example, label in zip(examples, labels, strict=True):
+            line = {"row": example.row, "language": code, "truth": example.label, "label": label}
+            lines.append(json.dumps({k: v for k, v in line.items() if v != ""}) + "\n")
+    write_text(folder / PREDICTIONS, "".join(lines))
+
+    names = next(iter(scores.values()))
+    metrics = {name: statistics.fmean(s[name] for s in scores.values()) for name in names}
+    return Result(
+        settings,
+        metrics=metrics | (_stated(classifier) if classifier else {}),
+        languages={code: figures for code, figures in scores.items() if code},
+        rows={"train": len(rows.train), "evaluation": len(lines)},
+        seconds={"train": round(training, 1), "evaluation": round(time.perf_counter() - began, 1)},
+        hardware=describe_hardware(classifier.scorer.precision if classifier else "fp32"),
     )
-    if settings.uca:
-        items += len(Augmenter(UcaConfig(), rows.train, rows.spec, entailment_head=entailment))
-    return hyperparameters.full_data(items, few_shot.epochs)
+
+
+def _majority(examples: Sequence[Example]) -> list[Label]:
+    """Answers as the paper's baseline does, with the commonest label of the evaluation set."""
+    counts = Counter(example.label for example in examples if example.label is not None)
+    return [counts.most_common(1)[0][0]] * len(examples)
+
+
+def _predict(
+    classifier: Classifier, examples: Sequence[Example]
+) -> tuple[list[Label], dict[str, float]]:
+    """Returns the labels, with the calibration error and how a blend's parts do alone."""
+    spec, scorer, more = classifier.spec, classifier.scorer, {}
+    rows, truth = list(map(cleaned, examples)), [example.label for example in examples]
+    if isinstance(scorer, FineTuned) and scorer.embedder:
+        step = scorer.rows_per_step
+        steps = [scorer.logits(rows[start : start + step]) for start in range(0, len(rows), step)]
+        logits, entailed, embedded = map(torch.cat, zip(*steps, strict=True))
+        alone = {"entailment": (classifier, entailed)}
+        alone["embedder"] = Classifier(scorer.embedder), embedded
+        for name, (part, part_logits) in alone.items():
+            labels = part.decide(part.calibrated(part_logits))
+            more[f"{name}_accuracy"] = measure(truth, labels, spec.kind, spec.labels)["accuracy"]
+    else:
+        logits = classifier.scores(rows, cached=True).logits
+    probabilities = classifier.calibrated(logits)
+    if spec.kind != "regression":
+        true = indicators(truth, spec.labels)
+        more["calibration_error"] = calibration_error(probabilities, true, spec.kind)
+    return classifier.decide(probabilities), more
+
+
+def _stated(classifier: Classifier) -> dict[str, float]:
+    """Returns what training told the user to expect, so that a report can check it."""
+    stated = {}
+    if (estimate := classifier.about.get("estimate")) and classifier.spec.kind != "regression":
+        stated = {f"estimate_{name}": estimate[name] for name in ("accuracy", "low", "high")}
+    if curve := classifier.about.get("learning_curve"):
+        stated["stated_gain"] = curve["gain"]
+    return stated

@@ -2,19 +2,28 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from typing import Any
 
 from efl_fairseq.benchmarks import catalogue
-from efl_fairseq.corpus.paper_variants import BINARY_HEADS, NEGATIVES, draws_negatives
+from efl_fairseq.corpus.spec import BINARY_HEADS, NEGATIVES, draws_negatives
 from efl_fairseq.errors import UserError
-from efl_fairseq.training.recipes import RECIPES
+from efl_fairseq.training.recipes import RECIPES, Recipe
+from efl_fairseq.zoo.names import ZERO_SHOT
+
+# Keeps a user's own benchmark apart from the catalogue's of the same name.
+TASK_PREFIX = "task-"
+MAJORITY, NO_LABELS = "majority", "no-labels"
+
+# For each of some settings, the values to sweep.
+Grid = dict[str, Sequence[Any]]
 
 
 @dataclass(frozen=True)
 class Method:
-    """A method is a starting point and a few options over the shared task."""
+    """A starting point, and either a recipe of `efl train` or options for the paper's command."""
 
     title: str
     entailment_start: bool = False
@@ -23,33 +32,42 @@ class Method:
 
 
 _CLASSIFIER = ("--head", "classifier")
+RECIPE_METHODS = {
+    name: Method(f"{name.capitalize()} recipe", entailment_start=True, recipe=name)
+    for name, recipe in RECIPES.items()
+    if not recipe.follows_paper
+}
 METHODS = {
-    "majority": Method("Majority"),
+    MAJORITY: Method("Majority"),
+    NO_LABELS: Method("No labels", entailment_start=True),
     "finetune": Method("Fine-tuning", options=_CLASSIFIER),
     "stilts-nli": Method("STILTS-NLI", entailment_start=True, options=_CLASSIFIER),
     "stilts-close": Method("STILTS-close", options=_CLASSIFIER),
     "lm-bff": Method("LM-BFF", options=("--head", "prompt")),
     "efl-no-pt": Method("EFL without entailment training", options=("--new-head",)),
     "efl": Method("EFL", entailment_start=True),
-    **{
-        name: Method(f"{name.capitalize()} recipe", entailment_start=True, recipe=name)
-        for name in ("default", "instant", "fast", "blend")
-    },
+    **RECIPE_METHODS,
 }
 # Results of other libraries, which `examples/peers/` writes.
 PEERS = {"setfit": Method("SetFit")}
+PEER_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
+# Up to these versions, a recipe's result named RoBERTa where the recipe was left to choose.
+_NAMED_ROBERTA_UNTIL = {"default": 2, "instant": 1, "fast": 1, "blend": 1}
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`k=None` is the whole training set.
+    """Everything that decides a run's result. Two runs with equal settings are the same run.
 
-    `source` is a benchmark that `model` is trained on first, on all or `source_rows` of its rows.
-    `multilingual` is "zero-shot" or "translate-train". `spare` scores the run on training rows
-    that were not drawn, which is how a setting may be chosen. `unlabelled` and `distill` are
-    numbers of spare training texts, for self-training and for a student. `max_train` is the number
-    of training rows that all draws are made from. Version 1 of the recipe "default" is "blend".
-    `negatives` defaults to what results that name none were run with. See `usual_negatives`.
+    Attributes:
+        k: Training rows a class. None is the whole training set.
+        model: The checkpoint to start from. None lets a recipe choose, as it does for a user.
+        source: A benchmark that `model` is trained on first, on all or `source_rows` of its rows.
+        multilingual: "zero-shot" or "translate-train".
+        spare: Scores on training rows that were not drawn, which is how a setting may be chosen.
+        unlabelled, distill: Numbers of spare training texts, for self-training and for a student.
+        max_train: The number of training rows that all draws are made from.
+        read_options: How a task folder's files are read, as JSON, where flags said so.
     """
 
     benchmark: str
@@ -65,7 +83,7 @@ class Settings:
     multilingual: str | None = None
     detokenize: bool = False
     swap_pair: bool = False
-    negatives: str = "once"
+    negatives: str = NEGATIVES[0]
     binary_head: str = BINARY_HEADS[0]
     spare: bool = False
     train_file: str | None = None
@@ -75,87 +93,140 @@ class Settings:
     distill: int | None = None
     max_train: int | None = None
     recipe_version: int = 1
+    read_options: str | None = None
 
     def __post_init__(self) -> None:
         if self.method not in METHODS | PEERS:
             raise UserError(f"There is no method {self.method!r}. Choose {', '.join(METHODS)}.")
-        if self.method == "stilts-close" and not self.source:
-            raise UserError("stilts-close trains on another task first. Name it with --source.")
-        if self.embedder and self.recipe == "paper":
-            raise UserError("The paper's methods have no embedder. Add --method default.")
-        if self.unlabelled and self.recipe == "paper" and self.method != "efl":
-            raise UserError("--unlabelled is for efl and the recipes. Add --method default.")
-        if self.recipe in ("instant", "fast") and (self.uca or self.epochs):
-            raise UserError(f"{self.method} tunes no weights. Leave out --uca and --epochs.")
-        if (self.spare or self.unlabelled or self.distill) and self.k is None:
-            raise UserError("The whole training set leaves no spare rows. Give a K.")
 
     @property
-    def recipe(self) -> str:
-        return (METHODS | PEERS)[self.method].recipe
+    def recipe(self) -> Recipe:
+        return RECIPES[(METHODS | PEERS)[self.method].recipe]
 
     @property
-    def usual_negatives(self) -> str:
-        """Today's reading where it can matter. Other runs keep the names that they had."""
-        if self.method not in ("efl", "efl-no-pt"):
-            return Settings.negatives
-        known = self.benchmark in catalogue.names()
-        matters = not known or draws_negatives(catalogue.get(self.benchmark).spec)
-        return NEGATIVES[0] if matters else Settings.negatives
+    def is_own_task(self) -> bool:
+        return self.benchmark.startswith(TASK_PREFIX)
+
+    @property
+    def is_one_command(self) -> bool:
+        """Whether its training is one fairseq-train line, as the paper's methods are."""
+        trains = self.method not in (MAJORITY, NO_LABELS)
+        return trains and self.recipe.follows_paper and not (self.unlabelled or self.distill)
 
     @property
     def held_out(self) -> bool:
-        """The usual multilingual checkpoint was trained on XNLI's evaluation sets."""
+        """Whether the scored rows are new to it. XLM-R's XNLI checkpoint was trained on them."""
         return (self.benchmark, self.model) != ("xnli", "xlmr.large.xnli")
 
+    @property
+    def name(self) -> str:
+        """Names its files. Settings at their default are not hashed, so new ones rename nothing."""
+        usual = asdict(Settings(self.benchmark))
+        chosen = {key: value for key, value in asdict(self).items() if value != usual[key]}
+        digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
+        version = f"-v{self.recipe_version}" if self.recipe_version > 1 else ""
+        method = self.method + version + ("-uca" if self.uca else "")
+        shots = "full" if self.k is None else self.k
+        return f"{self.benchmark}-{method}-k{shots}-seed{self.seed}-{digest}"
+
     def current(self) -> "Settings":
-        """For a new run: with the checkpoint named, and today's version of the recipe."""
-        if self.method == "default" and (self.uca or self.epochs or self.source):
-            return replace(self, method="blend").current()  # These tune the entailment model.
-        return replace(self.with_model(), recipe_version=RECIPES[self.recipe].version)
+        """Returns them for a new run: checked, and with the checkpoint and the recipe's version."""
+        settings = self._without_idle_negatives()
+        if self.method == NO_LABELS:  # Nothing is drawn or trained, so one run serves a sweep.
+            untrained = {"uca": False, "epochs": None, "embedder": None, "unlabelled": None}
+            settings = replace(settings, k=0, seed=1, **untrained)  # type: ignore[arg-type]
+        settings._check()
+        return replace(settings.with_model(), recipe_version=self.recipe.version)
 
     @classmethod
     def stored(cls, body: Mapping[str, Any]) -> "Settings":
-        settings = cls(**body)
-        old = (settings.method, settings.recipe_version) == ("default", 1)
-        return replace(settings, method="blend") if old else settings
+        """Reads the settings of any earlier release as the same run would have them today."""
+        # Negatives were drawn once before there was a choice.
+        settings = cls(**{"negatives": "once", **body})._without_idle_negatives()
+        version = settings.recipe_version
+        chose = version <= _NAMED_ROBERTA_UNTIL.get(settings.method, 0)
+        if chose and settings.model == "roberta.large.mnli":
+            settings = replace(settings, model=None)
+        if (settings.method, version) == ("default", 1):
+            settings = replace(settings, method="blend")
+        return settings
 
     def with_model(self) -> "Settings":
-        """Names the paper's checkpoint for the method, unless one is named."""
-        if self.method == "majority":
+        """Names the method's usual checkpoint, unless one is named or a recipe will choose."""
+        if self.method == MAJORITY:
             return replace(self, model=None)
-        if self.method in PEERS:
+        if self.model:
             return self
+        if self.method in PEERS:
+            return replace(self, model=PEER_EMBEDDER)
         trained = METHODS[self.method].entailment_start and not self.source
         if self.multilingual:
             usual = "xlmr.large.xnli" if trained else "xlmr.large"
+        elif not trained:
+            usual = "roberta.large"
+        elif self.method in RECIPE_METHODS:
+            return self
         else:
-            usual = "roberta.large.mnli" if trained else "roberta.large"
-        return replace(self, model=self.model or usual)
+            usual = ZERO_SHOT if self.method == NO_LABELS else "roberta.large.mnli"
+        return replace(self, model=usual)
 
     def options(self) -> list[str]:
-        """What the method and these settings add to the recipe's fairseq-train line."""
-        options = [*METHODS[self.method].options, *["--uca"] * self.uca]
-        if self.negatives != self.usual_negatives:
+        """Returns what the method and these settings add to the fairseq-train line."""
+        options = list(METHODS[self.method].options)
+        if self.uca:
+            options += ["--uca"]
+        if self.negatives != NEGATIVES[0]:
             options += ["--negatives", self.negatives]
         if self.binary_head != BINARY_HEADS[0]:
             options += ["--binary-head", self.binary_head]
         return options
 
     def source_run(self) -> "Settings | None":
-        """The run that makes this one's starting point: entailment training, or STILTS's source."""
+        """Returns the run that makes this one's start: entailment training, or STILTS's source."""
         if self.source is None:
             return None
         method = "efl-no-pt" if METHODS[self.method].entailment_start else "finetune"
-        run = Settings(self.source, method, k=None, model=self.model, source_rows=self.source_rows)
-        return replace(run, negatives=run.usual_negatives)
+        return Settings(self.source, method, k=None, model=self.model, source_rows=self.source_rows)
 
-    @property
-    def name(self) -> str:
-        """Settings at their default are left out of the hash, so a new setting renames nothing."""
-        usual = asdict(Settings(self.benchmark))
-        chosen = {key: value for key, value in asdict(self).items() if value != usual[key]}
-        digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
-        version = f"-v{self.recipe_version}" * (self.recipe_version > 1)
-        method = self.method + version + "-uca" * self.uca
-        return f"{self.benchmark}-{method}-k{self.k or 'full'}-seed{self.seed}-{digest}"
+    def _without_idle_negatives(self) -> "Settings":
+        """Only EFL on more than two classes draws negatives, so elsewhere the choice is none."""
+        draws = self.method in ("efl", "efl-no-pt")
+        if draws and catalogue.has(self.benchmark):
+            draws = draws_negatives(catalogue.get(self.benchmark).spec)
+        return self if draws else replace(self, negatives=NEGATIVES[0])
+
+    def _check(self) -> None:
+        if self.method == "stilts-close" and not self.source:
+            raise UserError("stilts-close trains on another task first. Name it with --source.")
+        if self.embedder and self.recipe.follows_paper:
+            raise UserError("The paper's methods have no embedder. Add --method default.")
+        if self.unlabelled and self.recipe.follows_paper and self.method != "efl":
+            raise UserError("--unlabelled is for efl and the recipes. Add --method default.")
+        if (self.uca or self.epochs) and not self.recipe.tunes_entailment:
+            raise UserError(
+                f"{self.method} does not tune the entailment model. Leave out --uca and --epochs, "
+                "or choose --method blend."
+            )
+        if (self.spare or self.unlabelled or self.distill) and self.k is None:
+            raise UserError("The whole training set leaves no spare rows. Give a K.")
+
+
+def expand(grid: Grid) -> list[Settings]:
+    """Returns a run for every combination of the grid's values that means something."""
+    runs = []
+    for values in product(*grid.values()):
+        run = Settings(**dict(zip(grid, values, strict=True)))
+        if run.source:
+            run = replace(run, source=catalogue.get(run.source).name)
+        else:
+            run = replace(run, source_rows=None)
+        if not run.is_own_task:
+            benchmark = catalogue.get(run.benchmark)
+            run = replace(run, benchmark=benchmark.name, read_options=None)
+            if benchmark.trains_on and not run.multilingual:
+                run = replace(run, multilingual="zero-shot")
+            if (run.description,) == benchmark.spec.descriptions[-1:]:
+                run = replace(run, description=None)
+        if run.source != run.benchmark:
+            runs.append(run.current())
+    return runs

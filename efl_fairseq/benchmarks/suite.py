@@ -1,62 +1,227 @@
-"""Results on a user's own benchmarks, with a column a method and their means."""
+"""The suite's tables: methods side by side on task folders, and on SST-2, Subj and TREC.
+
+A mean or a difference is only ever taken over the tasks and draws that both sides ran, and never
+over a task that DeBERTa's checkpoints were trained on.
+"""
 
 import statistics
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from efl_fairseq.benchmarks.folders import PREFIX
-from efl_fairseq.benchmarks.results import Result
-from efl_fairseq.benchmarks.summary import markdown, title
+from efl_fairseq.benchmarks import catalogue
+from efl_fairseq.benchmarks.results import Result, markdown, title
+from efl_fairseq.benchmarks.settings import NO_LABELS, PEERS, RECIPE_METHODS, TASK_PREFIX, Settings
+
+PAPER_TASKS = ("sst2", "subj", "trec")
+METHODS = (*RECIPE_METHODS, *PEERS, NO_LABELS)
+# The zero-shot DeBERTa checkpoints were trained on these sets, or on the corpus that they came
+# from: Rotten Tomatoes for SST-2 and MR, and MASSIVE for HWU64. Their model cards list them.
+SEEN_BY_DEBERTA = frozenset(
+    {"agnews", "banking77", "financial_phrasebank", "hwu64", "imdb", "mnli", "mr", "os"}
+    | {"sst2", "yelp"}
+)
+SEEN_MARK = "†"
+SEEN_NOTE = f"{SEEN_MARK} DeBERTa's checkpoints were trained on this data set or on its source."
+_BOTH = ("accuracy", "macro_f1")
+
+# A task, the number of rows that it is scored on, and a seed.
+Draw = tuple[str, int, int]
 
 
-def _score(result: Result) -> float:
-    """Accuracy, or micro-F1 for several labels a text, or Pearson's r."""
-    metrics = result.metrics
-    return (
-        100 * metrics["accuracy" if "matthews" in metrics else min({"f1", "pearson"} & {*metrics})]
-    )
+def is_seen(benchmark: str) -> bool:
+    """Tells whether DeBERTa has met a benchmark, or a task folder of that name, in training."""
+    return benchmark.removeprefix(TASK_PREFIX) in SEEN_BY_DEBERTA
 
 
-def _mean(results: Sequence[Result]) -> float:
-    return statistics.fmean(map(_score, results))
+def is_headline(run: Settings) -> bool:
+    """Tells whether a run belongs in the suite's main table: K=8, and nothing else changed."""
+    if not (run.is_own_task or run.benchmark in PAPER_TASKS) or run.method not in METHODS:
+        return False
+    usual = Settings(run.benchmark, run.method, recipe_version=run.recipe_version)
+    if run.method not in RECIPE_METHODS:
+        usual = replace(usual, model=run.model, k=0 if run.method == NO_LABELS else usual.k)
+    return replace(run, seed=1, max_eval=None, read_options=None) == usual
+
+
+@dataclass(frozen=True)
+class Column:
+    """One method's results. Without labels there is no draw, so one result stands for them all."""
+
+    title: str
+    results: Mapping[Draw, Result]
+
+    @property
+    def settings(self) -> Settings:
+        return next(iter(self.results.values())).settings
+
+    def on(self, draw: Draw) -> Result | None:
+        return self.results.get((*draw[:2], 1) if self.settings.k == 0 else draw)
+
+    def on_task(self, task: str, rows: int) -> list[Result]:
+        return [result for draw, result in self.results.items() if draw[:2] == (task, rows)]
+
+    def by_task(self, draws: Iterable[Draw], metric: str) -> dict[str, float]:
+        """Returns each task's mean over those of these draws that it ran, in percent."""
+        values = defaultdict(list)
+        for draw in draws:
+            if result := self.on(draw):
+                values[draw[0]].append(100 * result.metrics[metric])
+        return {task: statistics.fmean(figures) for task, figures in values.items()}
+
+    def mean(self, draws: Iterable[Draw], metric: str) -> float:
+        """Returns the mean over tasks, each of which counts the same."""
+        return statistics.fmean(self.by_task(draws, metric).values())
+
+
+def columns(results: Iterable[Result]) -> list[Column]:
+    """Sorts results into a column for each method: today's recipes, peers, then the rest."""
+
+    def order(result: Result) -> tuple[bool, bool, int, float, str]:
+        run = result.settings
+        place = METHODS.index(run.method) if run.method in METHODS else len(METHODS)
+        outdated = run.recipe_version != run.recipe.version
+        return run.k == 0, outdated, place, 1e9 if run.k is None else run.k, title(run)
+
+    titled: dict[str, dict[Draw, Result]] = defaultdict(dict)
+    for result in sorted(results, key=order):
+        run = result.settings
+        titled[title(run)][run.benchmark, result.rows["evaluation"], run.seed] = result
+    return [Column(name, draws) for name, draws in titled.items()]
+
+
+def headline_results(results: Iterable[Result]) -> list[Result]:
+    """Picks the main table's results, with each task on one set of evaluation rows.
+
+    Where a task was scored on several, it is the set on which the first column ran most draws.
+    """
+    table = columns(result for result in results if is_headline(result.settings))
+    rows: dict[str, int] = {}
+    for column in table:
+        for (task, count), _ in Counter(draw[:2] for draw in column.results).most_common():
+            rows.setdefault(task, count)
+    return [r for c in table for (task, count, _), r in c.results.items() if rows[task] == count]
+
+
+def shared_draws(compared: Sequence[Column]) -> list[Draw]:
+    """Returns the draws that all these methods ran, on unseen tasks with one class a text."""
+    draws = {draw for column in compared for draw, r in column.results.items() if _has_classes(r)}
+    unseen = (draw for draw in draws if not is_seen(draw[0]))
+    return sorted(draw for draw in unseen if all(column.on(draw) for column in compared))
+
+
+def means_table(results: Iterable[Result]) -> str | None:
+    """Compares the first method with each other one. It is None if no mean can be taken."""
+    first, *others = columns(results)
+    rows = []
+    if draws := shared_draws([first]):
+        rows.append([first.title, _count(draws), _means(first, draws), "", "", ""])
+    for other in others:
+        if not (draws := shared_draws([first, other])):
+            continue
+        leads = [first.mean(draws, name) - other.mean(draws, name) for name in _BOTH]
+        worst = []
+        for metric in _BOTH:
+            ours, theirs = first.by_task(draws, metric), other.by_task(draws, metric)
+            lead, task = min((ours[task] - theirs[task], task) for task in ours)
+            worst.append(f"{lead:+.1f} ({_name(task)})")
+        means = _means(other, draws), _means(first, draws)
+        lead_cell = " / ".join(f"{lead:+.1f}" for lead in leads)
+        rows.append([other.title, _count(draws), *means, lead_cell, " / ".join(worst)])
+    header = ["Accuracy / macro-F1", "Tasks, draws", "Mean", f"{first.title}: mean on the same"]
+    header += [f"{first.title}: lead", f"{first.title}: smallest lead"]
+    return markdown(header, rows) if rows else None
+
+
+def tasks_table(results: Iterable[Result]) -> str:
+    """Lays out a row for each task and a column for each method, and how honest each is."""
+    table = columns(results)
+    tasks = {draw[:2]: result for column in table for draw, result in column.results.items()}
+    rows = []
+    for task in sorted(tasks, key=lambda task: (is_seen(task[0]), _name(task[0]).lower(), task)):
+        cells = [_cell(column.on_task(*task)) for column in table]
+        rows.append([_task_heading(tasks[task]), task[1], *cells])
+    metrics = [[r.metrics for r in c.results.values() if _has_classes(r)] for c in table]
+    checks = {
+        "Calibration error": _calibration,
+        "The stated range held the accuracy": _ranges,
+        "Stated less measured accuracy": _bias,
+    }
+    for heading, check in checks.items():
+        if any(cells := [check(runs) for runs in metrics]):
+            rows.append([heading, "", *cells])
+    header = ["Accuracy / macro-F1 [draws]", "Rows", *(column.title for column in table)]
+    note = f"\n\n{SEEN_NOTE}" if any(is_seen(task) for task, _ in tasks) else ""
+    return markdown(header, rows) + note
+
+
+def runs_table(results: Iterable[Result]) -> str:
+    """Lays out a row for each task and method, where there are too many methods for columns."""
+    rows = []
+    for column in columns(results):
+        for task in {draw[:2] for draw in column.results}:
+            runs = column.on_task(*task)
+            error = _calibration([result.metrics for result in runs])
+            rows.append([_task_heading(runs[0]), column.title, task[1], _cell(runs), error])
+    header = ["Task", "Method", "Rows", "Accuracy / macro-F1 [draws]", "Calibration error"]
+    return markdown(header, sorted(rows, key=lambda row: (str(row[0]).lower(), row[2])))
+
+
+def _has_classes(result: Result) -> bool:
+    return "matthews" in result.metrics
+
+
+def _metrics_shown(result: Result) -> tuple[str, str]:
+    if _has_classes(result):
+        return _BOTH
+    return ("pearson", "spearman") if "pearson" in result.metrics else ("f1", "macro_f1")
+
+
+def _name(benchmark: str) -> str:
+    if benchmark.startswith(TASK_PREFIX):
+        return benchmark.removeprefix(TASK_PREFIX)
+    return catalogue.get(benchmark).title
+
+
+def _task_heading(result: Result) -> str:
+    benchmark = result.settings.benchmark
+    kind = {"pearson": " (Pearson / Spearman)", "f1": " (micro-F1 / macro-F1)"}
+    mark = f" {SEEN_MARK}" if is_seen(benchmark) else ""
+    return _name(benchmark) + mark + kind.get(_metrics_shown(result)[0], "")
 
 
 def _cell(results: Sequence[Result]) -> str:
     if not results:
-        return "–"
-    return f"{_mean(results):.1f} [{len(results)} × {results[0].rows['evaluation']}]"
+        return ""
+    names = _metrics_shown(results[0])
+    means = (statistics.fmean(100 * result.metrics[name] for result in results) for name in names)
+    return " / ".join(f"{mean:.1f}" for mean in means) + f" [{len(results)}]"
 
 
-def _ranges(results: Sequence[Result]) -> str:
-    """How often the range that training stated held the accuracy that was then measured."""
-    stated = [r.metrics for r in results if "estimate_low" in r.metrics]
-    if not stated:
-        return "–"
-    held = sum(m["estimate_low"] <= m["accuracy"] <= m["estimate_high"] for m in stated)
-    width = statistics.fmean(m["estimate_high"] - m["estimate_low"] for m in stated)
+def _count(draws: Sequence[Draw]) -> str:
+    return f"{len({task for task, *_ in draws})}, {len(draws)}"
+
+
+def _means(column: Column, draws: Sequence[Draw]) -> str:
+    return " / ".join(f"{column.mean(draws, metric):.1f}" for metric in _BOTH)
+
+
+def _calibration(runs: Sequence[Mapping[str, float]]) -> str:
+    errors = [run["calibration_error"] for run in runs if "calibration_error" in run]
+    return f"{statistics.fmean(errors):.3f}" if errors else ""
+
+
+def _ranges(runs: Sequence[Mapping[str, float]]) -> str:
+    """Says how often the range that training stated held the accuracy that was then measured."""
+    if not (stated := [run for run in runs if "estimate_low" in run]):
+        return ""
+    held = sum(run["estimate_low"] <= run["accuracy"] <= run["estimate_high"] for run in stated)
+    width = statistics.fmean(run["estimate_high"] - run["estimate_low"] for run in stated)
     return f"{held} of {len(stated)}, {100 * width:.0f} points wide"
 
 
-def _calibration(results: Sequence[Result]) -> str:
-    errors = [r.metrics["calibration_error"] for r in results if "calibration_error" in r.metrics]
-    return f"{statistics.fmean(errors):.3f}" if errors else "–"
-
-
-def suite_table(results: Iterable[Result]) -> str:
-    """The mean is over the tasks that every method ran on."""
-    found: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
-    for result in results:
-        method = title(replace(result.settings, benchmark=""))
-        found[method][result.settings.benchmark.removeprefix(PREFIX)].append(result)
-    columns = list(found.values())
-    tasks = sorted({task for column in columns for task in column})
-    shared = [task for task in tasks if all(task in column for column in columns)]
-    rows = [[task, *(_cell(column.get(task, [])) for column in columns)] for task in tasks]
-    if shared:
-        means = (statistics.fmean(_mean(column[task]) for task in shared) for column in columns)
-        rows.append([f"Mean of {len(shared)}", *(f"{mean:.1f}" for mean in means)])
-    every = [[result for runs in column.values() for result in runs] for column in columns]
-    rows.append(["Calibration error", *map(_calibration, every)])
-    rows.append(["Range held the accuracy", *map(_ranges, every)])
-    return markdown(["Task [draws × rows]", *found], rows)
+def _bias(runs: Sequence[Mapping[str, float]]) -> str:
+    gaps = [
+        run["estimate_accuracy"] - run["accuracy"] for run in runs if "estimate_accuracy" in run
+    ]
+    return f"{100 * statistics.fmean(gaps):+.1f}" if gaps else ""

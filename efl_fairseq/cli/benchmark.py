@@ -11,6 +11,7 @@ import argparse
 import re
 from pathlib import Path
 
+from efl_fairseq.benchmarks.settings import expand
 from efl_fairseq.cli.arguments import positive
 from efl_fairseq.cli.run_arguments import add_run_arguments, default_grid, grid
 from efl_fairseq.errors import UserError
@@ -35,37 +36,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from efl_fairseq.benchmarks import catalogue, folders, plans
-    from efl_fairseq.benchmarks.results import result_file
-    from efl_fairseq.benchmarks.splits import Places
+    from efl_fairseq.benchmarks import paper, report, suite
+    from efl_fairseq.benchmarks.results import Result, find_result
+    from efl_fairseq.benchmarks.splits import locate
 
-    sweeps, runs = plans.paper_grids(), []
-    chosen = grid(args) | {"seed": list(range(1, args.seeds + 1))}
-    # A name keeps its meaning beside a folder of that name, which may well hold its data.
-    known = {*sweeps, *catalogue.names()}
-    named = [n for n in args.names if (args.data and n in known) or not Path(n).exists()]
-    own = folders.find([Path(name) for name in args.names if name not in named])
-    for name in named:
-        for preset in sweeps.get(name, [{"benchmark": [name]}]):
-            runs += plans.expand({**default_grid(args), **preset, **chosen})
-    runs += plans.expand({"benchmark": list(own), "method": ["default"], **chosen})
-    if not args.data and (named or not all(map(Path.is_dir, own.values()))):
+    sweeps = paper.sweeps()
+    # Without --data, a folder that has a sweep's name is a task.
+    named = [
+        name for name in args.names if name in sweeps and (args.data or not Path(name).exists())
+    ]
+    if named and not args.data:
         raise UserError("Say where the benchmarks' files are, with --data DIR.")
-    if "table9" in args.names and not args.languages:
+    if "table9" in named and not args.languages:
         raise UserError("table9 is scored on translations. Add --languages DIR.")
+    names, places = locate([x for x in args.names if x not in named], args.data, args.languages)
+    presets = [preset for name in named for preset in sweeps[name]]
+    for name in names:
+        usual_method = "default" if name in places.tasks else "efl"
+        presets.append({"benchmark": [name], "method": [usual_method]})
+    chosen = grid(args) | {"seed": range(1, args.seeds + 1)}
+    runs = [run for preset in presets for run in expand(default_grid(args) | preset | chosen)]
     if args.dry_run:
         for settings in dict.fromkeys(runs):
-            if not result_file(args.output, settings).exists():
+            if not find_result(args.output, settings):
                 print(settings.name)
         return
 
-    from efl_fairseq.benchmarks.suite import suite_table
-    from efl_fairseq.benchmarks.summary import summary_table
-    from efl_fairseq.benchmarks.sweep import sweep
+    from efl_fairseq.benchmarks.protocol import sweep
 
-    places = Places(args.data or Path(), args.languages, own)
-    results = list(sweep(runs, places, args.output, args.shard))
-    if named:
-        print(summary_table(r for r in results if r.settings.benchmark not in own))
-    if own:
-        print(suite_table(r for r in results if r.settings.benchmark in own))
+    outcomes = list(sweep(runs, places, args.output, args.shard))
+    results = [outcome for outcome in outcomes if isinstance(outcome, Result)]
+    tables: list[str | None] = []
+    if published := [result for result in results if not result.settings.is_own_task]:
+        tables.append(report.summary_table(published))
+    if on_tasks := [result for result in results if result.settings.is_own_task]:
+        tables += [suite.tasks_table(on_tasks), suite.means_table(on_tasks)]
+    print("\n\n".join(filter(None, tables)))
+    if failures := [outcome for outcome in outcomes if isinstance(outcome, UserError)]:
+        raise UserError(f"{len(failures)} of {len(outcomes)} runs failed, first {failures[0]}")

@@ -1,4 +1,4 @@
-"""Write the paper's tables, with our figures beside its own, and draw its figures.
+"""Write the results page: the paper's figures beside ours, and the suite's table.
 
 The tables go to standard output and to RESULTS/README.md, and the pictures beside it.
 """
@@ -15,15 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from efl_fairseq.benchmarks import trade_off
     from efl_fairseq.benchmarks.plots import draw_all
-    from efl_fairseq.benchmarks.report import Report
+    from efl_fairseq.benchmarks.report import SIGNATURE, Report
     from efl_fairseq.benchmarks.results import read_all
 
     report, page = Report(read_all(args.results)), args.results / "README.md"
-    if page.exists() and b"Written by `efl report`" not in page.read_bytes():
+    if page.exists() and SIGNATURE.encode() not in page.read_bytes():
         raise UserError(f"{page} was not written by this command. Move it first.")
-    pictures = draw_all(report.groups, report.transfers(), args.results)
-    text = report.markdown([*trade_off.draw(report.results, args.results), *pictures])
+    text = report.markdown(draw_all(report, args.results))
     write_text(page, text)
     print(text, end="")

@@ -1,32 +1,37 @@
 """The arguments that describe a benchmark run, for `efl benchmark` and `efl recipe`."""
 
 import argparse
+import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from efl_fairseq.benchmarks.settings import METHODS
+from efl_fairseq.benchmarks.settings import METHODS, Grid
 from efl_fairseq.cli.arguments import positive
-from efl_fairseq.corpus.paper_variants import (
+from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
+from efl_fairseq.corpus.spec import (
     BINARY_HEADS,
     BINARY_HEADS_HELP,
     NEGATIVES,
     NEGATIVES_HELP,
 )
+from efl_fairseq.tables.readers import ReadOptions
 
 
 def shots(text: str) -> int | None:
+    """Parses K, which is None for the whole training set."""
     return None if text == "full" else positive(text)
 
 
 def add_run_arguments(parser: argparse.ArgumentParser, *, sweep: bool) -> None:
-    """In a sweep, the first seven may be repeated."""
+    """Adds the flags of a run. In a sweep, the first seven may be repeated."""
     many: dict[str, Any] = {"action": "append", "default": argparse.SUPPRESS}
     if not sweep:
         many |= {"action": "store", "nargs": 1}
     add = parser.add_argument
-    add("--method", choices=METHODS, help="default: efl", **many)
+    add("--method", choices=METHODS, help="default: efl; no-labels trains nothing", **many)
     add("--k", type=shots, metavar="N", help="rows a class, or 'full' (default: 8)", **many)
-    add("--model", metavar="NAME|DIR", help="default: the paper's, for each method", **many)
+    add("--model", metavar="NAME|DIR", help="default: the paper's, or the recipe's", **many)
     add("--description", metavar="TEXT", help="another description for the last class", **many)
     add("--source", metavar="NAME", help="a benchmark to train the model on first", **many)
     add("--negatives", choices=NEGATIVES, help=NEGATIVES_HELP, **many)
@@ -45,22 +50,24 @@ def add_run_arguments(parser: argparse.ArgumentParser, *, sweep: bool) -> None:
     add("--embedder", metavar="NAME|DIR", help="for the recipes: another embedder, or none")
     add("--unlabelled", type=positive, metavar="N", help="self-train on N spare training texts")
     add("--distill", type=positive, metavar="N", help="score a student taught on N spare texts")
+    add_reading_arguments(parser, labelled=True)
 
 
-def grid(args: argparse.Namespace) -> dict[str, list[Any]]:
-    """Only what the user set, so that it can be laid over one of the paper's sweeps."""
-    swept = ("method", "k", "model", "description", "source", "negatives", "binary_head")
-    single = (
-        *("source_rows", "uca", "max_eval", "max_train", "spare"),
-        *("detokenize", "swap_pair", "train_file", "epochs"),
-        *("embedder", "unlabelled", "distill"),
-    )
-    found = {name: getattr(args, name) for name in swept if hasattr(args, name)}
-    found |= {name: [getattr(args, name)] for name in single if getattr(args, name)}
+def grid(args: argparse.Namespace) -> Grid:
+    """Returns only what the user set, so that it can be laid over one of the paper's sweeps."""
+    swept = ["method", "k", "model", "description", "source", "negatives", "binary_head"]
+    single = ["source_rows", "uca", "max_eval", "max_train", "spare", "detokenize", "swap_pair"]
+    single += ["train_file", "epochs", "embedder", "unlabelled", "distill"]
+    chosen = {name: getattr(args, name) for name in swept if hasattr(args, name)}
+    chosen |= {name: [getattr(args, name)] for name in single if getattr(args, name)}
     if args.translate_train:
-        found["multilingual"] = ["translate-train"]
-    return found
+        chosen["multilingual"] = ["translate-train"]
+    usual = asdict(ReadOptions())
+    if changed := {k: v for k, v in asdict(read_options(args)).items() if v != usual[k]}:
+        chosen["read_options"] = [json.dumps(changed, sort_keys=True)]
+    return chosen
 
 
-def default_grid(args: argparse.Namespace) -> dict[str, list[Any]]:
+def default_grid(args: argparse.Namespace) -> Grid:
+    """Returns what the flags imply, which one of the paper's sweeps may override."""
     return {"multilingual": ["zero-shot"]} if args.languages else {}

@@ -26,15 +26,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from efl_fairseq.benchmarks.speed import prediction, training
+    from efl_fairseq.benchmarks.speed import comparisons
     from efl_fairseq.network.device import describe_hardware
 
     model, rows = NAMED.get(args.model, args.model), args.rows
     parts = {
-        "peers": lambda: prediction.against_peers(model, args.data, rows or 48, args.rounds),
-        "accuracy": lambda: prediction.accuracy(model, args.data, rows or 400),
-        "scaling": lambda: prediction.scaling(model, args.data, rows or 48),
-        "training": lambda: training.against_stock(model, args.data),
+        "peers": lambda: comparisons.against_peers(model, args.data, rows or 48, args.rounds),
+        "accuracy": lambda: comparisons.accuracy(model, args.data, rows or 400),
+        "scaling": lambda: comparisons.scaling(model, args.data, rows or 48),
+        "training": lambda: comparisons.against_stock(model, args.data),
     }
     report: dict[str, Any] = {"model": model, "hardware": describe_hardware()}
     print(json.dumps(report | {name: parts[name]() for name in args.only or PARTS}, indent=2))

@@ -8,6 +8,7 @@ python examples/peers/setfit_benchmark.py tasks/ --seeds 3 -o results/
 import argparse
 import tempfile
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,20 +17,20 @@ import torch
 from datasets import Dataset
 from setfit import SetFitModel, Trainer, TrainingArguments
 
-from efl_fairseq.benchmarks import catalogue, folders
-from efl_fairseq.benchmarks.results import Result
-from efl_fairseq.benchmarks.settings import Settings
-from efl_fairseq.benchmarks.splits import Places, draw
+from efl_fairseq.benchmarks.results import Result, find_result
+from efl_fairseq.benchmarks.settings import PEER_EMBEDDER, Settings
+from efl_fairseq.benchmarks.splits import Places, Unsuited, draw, locate
 from efl_fairseq.corpus.metrics import calibration_error, indicators, measure
-from efl_fairseq.errors import UserError, plain_exit
+from efl_fairseq.errors import plain_exit
 from efl_fairseq.network.device import describe_hardware, pick_device, training_precision
 
 
 def run(settings: Settings, places: Places) -> Result:
+    """Trains and scores SetFit on the rows that these settings draw."""
     rows = draw(settings, places)
     labels, scored = rows.spec.labels, rows.evaluation[""]
-    if not rows.spec.suits_embedder:
-        raise UserError(f"SetFit takes classes of single texts, unlike {settings.benchmark}.")
+    if rows.spec.kind != "classification" or rows.spec.pair:
+        raise Unsuited("This script takes single texts with one class each.")
     shots = {
         "text": [row.text for row in rows.train],
         "label": [labels.index(str(row.label)) for row in rows.train],
@@ -59,12 +60,12 @@ def run(settings: Settings, places: Places) -> Result:
         Trainer(model=model, args=arguments, train_dataset=Dataset.from_dict(shots)).train()
     trained = time.perf_counter()
     with mixed():
-        found = np.asarray(model.predict_proba([row.text for row in scored], as_numpy=True))
+        probabilities = np.asarray(model.predict_proba([row.text for row in scored], as_numpy=True))
     seconds = {"train": trained - began, "evaluation": time.perf_counter() - trained}
 
     truth = [row.label for row in scored]
-    metrics = measure(truth, [labels[i] for i in found.argmax(1)], "classification", labels)
-    error = calibration_error(found, indicators(truth, labels), "classification")
+    metrics = measure(truth, [labels[i] for i in probabilities.argmax(1)], "classification", labels)
+    error = calibration_error(probabilities, indicators(truth, labels), "classification")
     return Result(
         settings,
         metrics=metrics | {"calibration_error": error},
@@ -75,27 +76,31 @@ def run(settings: Settings, places: Places) -> Result:
     )
 
 
-def main() -> None:
+def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
     add("names", nargs="+", metavar="NAME")
-    add("--data", type=Path, metavar="DIR", help="without it, each NAME is a task folder")
+    add("--data", type=Path, metavar="DIR", help="has a folder for each named benchmark")
     add("-o", "--output", type=Path, required=True, metavar="RESULTS")
     add("--k", type=int, default=8, metavar="N")
     add("--seeds", type=int, default=5, metavar="N")
     add("--max-eval", type=int, metavar="N")
-    add("--model", default="sentence-transformers/all-mpnet-base-v2", metavar="NAME")
-    args = parser.parse_args()
-    own = {} if args.data else folders.find([Path(name) for name in args.names])
-    for name in own or [catalogue.get(name).name for name in args.names]:
+    add("--model", default=PEER_EMBEDDER, metavar="NAME")
+    args = parser.parse_args(argv)
+    names, places = locate(args.names, args.data)
+    for name in names:
         for seed in range(1, args.seeds + 1):
             settings = Settings(name, "setfit", args.k, seed, args.model, max_eval=args.max_eval)
-            file = args.output / f"{settings.name}.json"
-            if not file.exists():
-                run(settings, Places(args.data or Path(), own=own)).write(file)
-            print(f"{settings.name}: accuracy {Result.read(file).metrics['accuracy']:.3f}")
+            try:
+                if not (result := find_result(args.output, settings)):
+                    result = run(settings, places)
+                    result.store(args.output)
+            except Unsuited as reason:
+                print(f"Skipping {name}: {reason}")
+                break
+            print(f"{settings.name}: accuracy {result.metrics['accuracy']:.3f}")
 
 
 if __name__ == "__main__":

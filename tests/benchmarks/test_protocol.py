@@ -3,22 +3,23 @@
 import json
 import shlex
 import shutil
-import sys
+import stat
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from efl_fairseq.benchmarks import catalogue, plans, protocol
-from efl_fairseq.benchmarks.results import Result, read_all
-from efl_fairseq.benchmarks.settings import METHODS
+from efl_fairseq.benchmarks import catalogue, paper, protocol
+from efl_fairseq.benchmarks.results import Result, find_result, read_all
+from efl_fairseq.benchmarks.settings import METHODS, Settings, expand
 from efl_fairseq.benchmarks.splits import Places, draw
-from efl_fairseq.plugin.binarized import Binarized
-from efl_fairseq.training import distill
+from efl_fairseq.classifier.loading import load
+from efl_fairseq.training import distill, train
+from efl_fairseq.training.hyperparameters import Hyperparameters, command_line
+from efl_fairseq.training.job import run_fairseq
 from efl_fairseq.zoo.folder import ModelFolder
 from tests.benchmarks.published import write_benchmark
+from tests.tiny import tickets, write_csv
 
-ROOT = Path(__file__).parents[2]
 QUICK = ("--k", 2, "--epochs", 1)
 
 
@@ -36,59 +37,18 @@ def lines(path):
 
 @pytest.mark.parametrize("name", catalogue.names())
 def test_every_benchmark_has_a_recipe_that_runs(efl, data, nli, tmp_path, name):
-    assert f'run.sh" {name} "$@"' in (ROOT / "examples" / f"{name}.sh").read_text()
     efl(
-        "recipe",
-        name,
-        data / name,
-        tmp_path,
-        "--model",
-        nli,
-        "--k",
-        1,
-        "--epochs",
-        1,
-        "--max-eval",
-        6,
+        "recipe", name, data / name, tmp_path, "--model", nli, "--k=1", "--epochs=1", "--max-eval=6"
     )
-    metrics, found = (
-        json.loads((tmp_path / "metrics.json").read_text()),
-        lines(tmp_path / "predictions.jsonl"),
-    )
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    found = lines(tmp_path / "predictions.jsonl")
     assert catalogue.get(name).metric in metrics and metrics["rows"]["evaluation"] == len(found)
     if name != "stsb":
         right = [row["label"] == row["truth"] for row in found]
         assert metrics["accuracy"] == pytest.approx(sum(right) / len(right))
 
 
-def test_the_shell_recipe_prints_a_line_that_trains_the_same_model(shell, data, nli, tmp_path):
-    settings = {"K": 3, "SEED": 7, "MODEL": nli, "UCA": 1, "MAX_EVAL": 5}
-    done = shell(ROOT / "examples" / "sst2.sh", data / "sst2", "out", **settings)
-    result = Result.read(tmp_path / "out" / "metrics.json")
-    assert result.rows == {"train": 6, "evaluation": 5} and result.settings.seed == 7
-    (line,) = [line for line in done.stderr.splitlines() if line.startswith("fairseq-train ")]
-    assert "--uca" in line and "--separate-passes" in line
-    shell(*shlex.split(line), "--save-dir", "again")
-    first, again = (tmp_path / name / "model.safetensors" for name in ("out/model", "again"))
-    assert first.read_bytes() == again.read_bytes()
-    refused = shell(ROOT / "examples" / "sst2.sh", data / "sst2", "out", status=2, MODEL=nli)
-    assert "other settings" in refused.stderr
-
-
-def test_the_preprocessing_script_records_its_draw(shell, data, nli, tmp_path):
-    script = (sys.executable, ROOT / "preprocess" / "binarize.py")
-    shell(*script, "trec", data / "trec", "-o", "bin", "--k", 2, "--model", nli, "--detokenize")
-    binarized = Binarized(tmp_path / "bin")
-    split, source = binarized.split("train"), (data / "trec" / "train_5500.label").read_bytes()
-    assert len(split.examples) == 12
-    for index, example in enumerate(split.examples):
-        assert example.text.split()[0].encode() in source.splitlines()[example.row - 1]
-        assert split.ids(index)[0] == binarized.tokenizer.encode([example.text])[0]
-    refused = shell(*script, "trec", data / "trec", "-o", "other", "--k", 99, status=2)
-    assert "fewer than K=99" in refused.stderr
-
-
-@pytest.mark.parametrize("method", ["finetune", "stilts-nli", "lm-bff", "efl-no-pt", "default"])
+@pytest.mark.parametrize("method", ["finetune", "stilts-nli", "lm-bff", "efl-no-pt", "blend"])
 @pytest.mark.parametrize("name", ["agnews", "stsb"])
 def test_each_method_runs_with_uca(efl, data, nli, plain, tmp_path, method, name):
     model = nli if METHODS[method].entailment_start else plain
@@ -104,7 +64,7 @@ def test_spare_texts_serve_self_training_and_students(
     efl, data, nli, tmp_path, monkeypatch, option
 ):
     monkeypatch.setattr(distill, "FEWEST_TEXTS", 10)
-    options = ("--method", "default", "--model", nli, f"--{option}", 12)
+    options = ("--method", "blend", "--model", nli, f"--{option}", 12)
     efl("recipe", "agnews", data, tmp_path, *options, *QUICK, "--k", 1)
     result = Result.read(tmp_path / "metrics.json")
     assert getattr(result.settings, option) == 12 and "calibration_error" in result.metrics
@@ -115,13 +75,6 @@ def test_spare_texts_serve_self_training_and_students(
         e.text for e in rows.train + rows.evaluation[""]
     }
     assert {row.label for row in rows.unlabelled} == {None}
-
-
-def test_entailment_training_makes_a_start_for_efl(efl, shell, data, plain, tmp_path):
-    done = shell(ROOT / "examples" / "entailment.sh", data / "mnli", "mnli", MODEL=plain)
-    assert "--batch-size 32 --max-epoch 10" in done.stderr and "--weight-decay 0.1" in done.stderr
-    efl("recipe", "sst2", data, tmp_path / "sst2", "--model", tmp_path / "mnli" / "model", *QUICK)
-    assert Result.read(tmp_path / "sst2" / "metrics.json").rows["train"] == 4
 
 
 def test_languages_and_translate_train(efl, data, nli, tmp_path):
@@ -141,24 +94,6 @@ def test_spare_rows_are_training_rows_that_were_not_drawn(efl, data, nli, tmp_pa
     assert not drawn & spare and len(drawn | spare) == 8
 
 
-def test_negatives_are_fresh_unless_the_run_was_begun_otherwise(efl, data, nli, tmp_path):
-    def negatives(name, folder, *more):
-        options = ("--model", nli, "--k", 1, "--epochs", 1, *more)
-        said = efl("recipe", name, data, tmp_path / folder, *options)
-        trained = json.loads((tmp_path / folder / "model" / "run.json").read_text())
-        return json.loads(said)["settings"]["negatives"], trained["--negatives"]
-
-    assert negatives("trec", "new") == ("fresh", "fresh")
-    assert negatives("trec", "old", "--negatives", "once") == ("once", "once")
-    assert negatives("trec", "old") == ("once", "once")
-
-
-def test_only_results_that_the_negatives_change_are_run_again():
-    runs = plans.expand({"benchmark": ["sst2", "trec"], "method": ["efl", "lm-bff"]})
-    renamed = [run for run in runs if run.name != replace(run, negatives="once").name]
-    assert [(run.benchmark, run.method) for run in renamed] == [("trec", "efl")]
-
-
 def test_a_sweep_is_shared_out_skips_what_is_done_and_cleans_up(
     efl, data, nli, tmp_path, monkeypatch
 ):
@@ -170,38 +105,16 @@ def test_a_sweep_is_shared_out_skips_what_is_done_and_cleans_up(
     assert len(read_all(tmp_path)) == len(list(tmp_path.iterdir())) == 4 and "[2 × 8]" in table
     monkeypatch.setattr(protocol, "run", None)
     assert efl(*command) == table
-    assert "fewer than K=50" in efl.refusal(*command, "--k", 50)
+    assert efl(*command, "--k", 50) == table and "fewer than K=50" in efl.err
+    assert "fewer than K=50" in efl.refusal(*command[:8], "--k", 50)
     efl("report", tmp_path)
     assert (tmp_path / "shots.png").exists()
 
 
 def test_stilts_close_trains_each_source_once_and_gives_a_matrix(efl, data, plain, tmp_path):
-    efl(
-        *(
-            "benchmark",
-            "sst2",
-            "mr",
-            "--data",
-            data,
-            "-o",
-            tmp_path,
-            "--model",
-            plain,
-            "--seeds",
-            1,
-        ),
-        *(
-            "--method",
-            "stilts-close",
-            "--source",
-            "mr",
-            "--source",
-            "cr",
-            "--source-rows",
-            6,
-            *QUICK,
-        ),
-    )
+    command = ("benchmark", "sst2", "mr", "--data", data, "-o", tmp_path, "--model", plain)
+    sources = ("--method=stilts-close", "--source=mr", "--source=cr", "--source-rows=6")
+    efl(*command, "--seeds=1", *sources, *QUICK)
     pairs = {(r.settings.source, r.settings.benchmark) for r in read_all(tmp_path)}
     assert pairs == {("mr", "sst2"), ("cr", "sst2"), ("cr", "mr")}
     assert "[best 2 of 2 sources]" in efl("report", tmp_path)
@@ -209,10 +122,7 @@ def test_stilts_close_trains_each_source_once_and_gives_a_matrix(efl, data, plai
 
 
 def test_the_papers_sweeps_have_its_cells(efl, tmp_path):
-    counts = {
-        name: sum(len(plans.expand(g)) for g in grids)
-        for name, grids in plans.paper_grids().items()
-    }
+    counts = {name: sum(len(expand(g)) for g in grids) for name, grids in paper.sweeps().items()}
     assert (counts["table1"], counts["table5"], counts["table7"], counts["figure2"]) == (
         12,
         12,
@@ -220,3 +130,111 @@ def test_the_papers_sweeps_have_its_cells(efl, tmp_path):
         110,
     )
     assert len(efl("benchmark", "table6", "--data", ".", "-o", tmp_path, "--dry-run").split()) == 60
+
+
+def test_negatives_are_a_setting_only_where_they_are_drawn(efl, data, nli, tmp_path):
+    grid = {"benchmark": ["sst2", "trec"], "method": ["efl", "lm-bff"], "negatives": ["once"]}
+    drawn_once = [(run.benchmark, run.method) for run in expand(grid) if run.negatives == "once"]
+    assert drawn_once == [("trec", "efl")]
+    efl("recipe", "trec", data, tmp_path, "--model", nli, "--negatives=once", *QUICK)
+    assert json.loads((tmp_path / "model" / "run.json").read_text())["--negatives"] == "once"
+
+
+def test_the_two_steps_around_fairseq_train_give_the_whole_runs_result(efl, data, nli, tmp_path):
+    flags = ("--model", nli, "--method=stilts-nli", "--k=full", "--epochs=1")
+    whole = json.loads(efl("recipe", "sst2", data, tmp_path / "whole", *flags))
+    command = ("recipe", "sst2", data, out := tmp_path / "steps", *flags)
+    added = shlex.split(efl(*command, "--step=binarize"))
+    assert added[:2] == ["--batch-size", "32"] and added[-3:] == ["--head", "classifier", "--cpu"]
+    assert "Run fairseq-train first" in efl.refusal(*command, "--step=evaluate")
+    options = [*Hyperparameters().options(), *added]
+    line = command_line(out / "bin", out / "model", str(nli), options, seed=1, gpu=False)
+    run_fairseq(line, tmp_path / "log")
+    steps = json.loads(efl(*command, "--step=evaluate"))
+    assert steps | {"seconds": None} == whole | {"seconds": None}
+    assert "other settings" in efl.refusal(*command, "--seed=2", "--step=evaluate")
+    assert "one fairseq-train line" in efl.refusal(*command, "--method=blend", "--step=binarize")
+
+
+def write_task(folder, train, test, header=("text", "label")):
+    folder.mkdir(parents=True)
+    write_csv(folder / "train.csv", train, header)
+    write_csv(folder / "test.csv", test, header)
+    return folder
+
+
+def test_a_task_folder_of_pairs_is_a_benchmark_and_stays_private(efl, nli, tmp_path):
+    rows = [
+        replace(row, second=f"ticket {row.row}", label=("no", "yes")[row.row % 2])
+        for row in tickets()
+    ]
+    task = write_task(tmp_path / "pairs", rows[:8], rows[8:], ("question", "answer", "label"))
+    (task / "train.csv").chmod(0o600)
+    out, flags = tmp_path / "out", ("--model", nli, *QUICK)
+    efl("recipe", task, out, *flags, "--pair-column=answer")
+    assert load(out / "model").spec.is_inference
+    assert stat.S_IMODE((out / "bin" / "train.jsonl").stat().st_mode) == 0o600
+    (task / "about.json").write_text('{"pair_column": "answer"}')
+    efl("benchmark", task, "-o", tmp_path / "results", "--method=efl", "--seeds=1", *flags)
+    assert read_all(tmp_path / "results")[0].metrics == read_all(out)[0].metrics
+
+
+def test_a_sweep_goes_on_past_a_small_class_and_a_failed_run(efl, embedders, tmp_path):
+    write_task(tmp_path / "tasks" / "large", tickets(6), tickets(2, seed=1))
+    write_task(tmp_path / "tasks" / "small", tickets(3), tickets(2, seed=1))
+    command = ("benchmark", tmp_path / "tasks", "-o", tmp_path / "out", "--seeds=1")
+    efl(*command, "--method=fast", "--k=2", "--k=4", "--k=full")
+    assert "Skipping runs on task-small: The class 'billing' has 3 rows" in efl.err
+    assert len(read_all(tmp_path / "out")) == 5
+    said = efl.refusal(*command, "--method=lm-bff", "--method=majority", "--k=2", "--model=./none")
+    assert "2 of 4 runs failed" in said and len(read_all(tmp_path / "out")) == 7
+
+
+def test_a_recipe_is_run_as_a_user_runs_it(efl, nli, tmp_path, monkeypatch):
+    task, asked = write_task(tmp_path / "task", tickets(8), tickets(3, seed=1)), []
+
+    def fit(rows, spec, options):
+        asked.append((options.recipe, options.model, options.max_rows))
+        return train.fit(rows, spec, replace(options, recipe="fast", model=None)).noting(
+            estimate={"accuracy": 0.6, "low": 0.5, "high": 0.7}, learning_curve={"gain": 0.03}
+        )
+
+    monkeypatch.setattr(protocol, "fit", fit)
+    command = ("benchmark", task, "-o", tmp_path / "out", "--seeds=1")
+    efl(*command)
+    efl(*command, "--model=roberta.large.mnli")
+    assert asked == [("default", None, None), ("default", "roberta.large.mnli", None)]
+    chosen, named = sorted(read_all(tmp_path / "out"), key=lambda r: bool(r.settings.model))
+    assert (chosen.settings.model, named.settings.model) == (None, "roberta.large.mnli")
+    stated = {"estimate_accuracy": 0.6, "estimate_low": 0.5, "stated_gain": 0.03}
+    assert stated.items() <= chosen.metrics.items()
+    assert {"accuracy", "macro_f1", "calibration_error"} <= chosen.metrics.keys()
+    assert "--method blend" in efl.refusal(*command, "--epochs=2")
+
+
+def test_no_labels_gives_the_checkpoints_own_answers_once(efl, data, embedders, tmp_path):
+    efl("benchmark", "trec", "--data", data, "-o", tmp_path, "--method=no-labels", "--k=2", "--k=4")
+    (result,) = read_all(tmp_path)
+    rows = draw(result.settings, Places(data))
+    described = dict(zip(rows.spec.labels, rows.spec.descriptions, strict=True))
+    model, scored = load("deberta.base.zeroshot", descriptions=described), rows.evaluation[""]
+    right = [model.predict(row.text) == row.label for row in scored]
+    assert result.metrics["accuracy"] == sum(right) / len(right) and result.rows["train"] == 0
+
+
+@pytest.mark.parametrize(
+    ("stored", "today"),
+    [
+        ({"method": "efl"}, {"model": "roberta.large.mnli", "negatives": "once"}),
+        ({"method": "default"}, {"method": "blend"}),
+        ({"method": "fast", "negatives": "once"}, {"method": "fast"}),
+        ({"method": "default", "recipe_version": 2}, {"method": "default", "recipe_version": 2}),
+    ],
+)
+def test_an_earlier_result_is_found_by_its_settings(tmp_path, stored, today):
+    settings = {"benchmark": "trec", "model": "roberta.large.mnli", **stored}
+    body = {"settings": settings, "languages": {}, "rows": {}, "seconds": {}, "hardware": ""}
+    body |= {"format": "efl-result", "version": 2, "accuracy": 0.5}
+    (tmp_path / "trec-some-name-seed1-00000000.json").write_text(json.dumps(body))
+    assert find_result(tmp_path, Settings("trec", **today)).metrics == {"accuracy": 0.5}
+    assert find_result(tmp_path, Settings("trec").current()) is None

@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 
-from efl_fairseq.benchmarks.speed import prediction
+from efl_fairseq.benchmarks.speed import comparisons
 from efl_fairseq.benchmarks.speed.gpu_check import Size, check
 from tests.benchmarks.published import write_benchmark
 
@@ -14,7 +14,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 
 @pytest.mark.filterwarnings("ignore")
 def test_both_sides_of_each_comparison_run(efl, nli, tmp_path, monkeypatch):
-    monkeypatch.setattr(prediction, "matrix_rate", lambda *_, **__: 1e11)
+    monkeypatch.setattr(comparisons, "matrix_rate", lambda *_, **__: 1e11)
     for name in ("sst2", "agnews"):
         write_benchmark(name, tmp_path / name, rows_per_class=8)
     parts = ("--only", "peers", "--only", "accuracy", "--only", "training")

@@ -32,8 +32,8 @@ def measure(task, capsys):
 def test_a_suite_gets_a_column_a_recipe(efl, task, nli, tmp_path):
     flags = "--method=instant", "--method=fast", "--seeds=2", "--model", nli
     table = efl("benchmark", task, "-o", tmp_path / "results", *flags).splitlines()
-    assert table[2].startswith("| tickets |") and table[2].count("[2 × 15]") == 2
-    assert table[-1].count(" of 2, ") == 2
+    assert table[2].startswith("| tickets | 15 |") and table[2].count("[2]") == 2
+    assert table[4].count(" of 2, ") == 2 and table[-1].startswith("| Fast recipe | 1, 2 |")
 
 
 def test_adding_a_class_is_compared_with_training_anew(measure):

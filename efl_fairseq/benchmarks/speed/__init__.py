@@ -1,1 +1,1 @@
-"""Timing against other libraries, and the GPU check. It needs the `speed` extra."""
+"""Timing against other libraries, and the GPU check."""

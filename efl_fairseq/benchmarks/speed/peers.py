@@ -19,6 +19,7 @@ Labeller = Callable[[Sequence[str]], list[int]]
 
 
 def ours(classifier: Classifier) -> Labeller:
+    """Returns our side of a comparison."""
     return lambda texts: list(classifier.probabilities([*map(Example, texts)]).argmax(1).tolist())
 
 
@@ -34,10 +35,10 @@ class Pipeline:
 
     def labeller(self, descriptions: Sequence[str], batch_size: int) -> Labeller:
         def label(texts: Sequence[str]) -> list[int]:
-            found = self.inner(
+            answers = self.inner(
                 list(texts), list(descriptions), hypothesis_template="{}", batch_size=batch_size
             )
-            return [descriptions.index(row["labels"][0]) for row in found]
+            return [descriptions.index(row["labels"][0]) for row in answers]
 
         return label
 

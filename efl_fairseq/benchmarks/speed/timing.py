@@ -17,6 +17,7 @@ Key = TypeVar("Key")
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    """Returns the function's value and its seconds, with any GPU's work finished."""
     began = time.perf_counter()
     value = work()
     if torch.cuda.is_initialized():
@@ -27,7 +28,7 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 def in_turn(
     works: Mapping[Key, Callable[[], Any]], rounds: int
 ) -> tuple[dict[Key, list[Any]], dict[Key, float]]:
-    """Each one's values and median time. Taking turns spreads a machine's moods over them all."""
+    """Returns each function's values and median time. They take turns, to share any slow spell."""
     turns = [{name: timed(work) for name, work in works.items()} for _ in range(rounds)]
     values = {name: [turn[name][0] for turn in turns] for name in works}
     return values, {name: statistics.median(turn[name][1] for turn in turns) for name in works}
@@ -43,7 +44,7 @@ sys.exit(status)
 
 
 def process(module: str, function: str, arguments: Sequence[object]) -> dict[str, float]:
-    """Runs a command's entry point in a new interpreter: its seconds and its peak memory in GB."""
+    """Runs an entry point in a new interpreter, and returns its seconds and its peak memory."""
     command = [sys.executable, "-c", f"from {module} import {function}; {function}()"]
     with tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
