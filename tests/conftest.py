@@ -61,6 +61,15 @@ def plain(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def mock_hub(tmp_path, monkeypatch):
+    """A Hub on the loopback address, with empty caches."""
+    from tests.mock_hub import running_hub
+
+    with running_hub(tmp_path, monkeypatch) as hub:
+        yield hub
+
+
 class Command:
     """Runs `efl` in this process."""
 

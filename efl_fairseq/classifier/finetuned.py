@@ -1,4 +1,7 @@
-"""Scores from a network that fairseq trained, or a checkpoint as it is, and any embedder."""
+"""Scores rows with a network that fairseq trained, or with a checkpoint as it is.
+
+A blend also has a tuned embedder, which has a share in each score and can shortlist the labels.
+"""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -10,7 +13,8 @@ from torch import Tensor
 
 from efl_fairseq.classifier.decision import Scores
 from efl_fairseq.classifier.formulation import DescriptionFormulation, formulate_for
-from efl_fairseq.classifier.networks import head_outputs, ready, sample_for
+from efl_fairseq.classifier.networks import build, head_outputs, ready
+from efl_fairseq.classifier.parts.chunks import MOST_CHARACTERS
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
@@ -21,12 +25,9 @@ from efl_fairseq.zoo.folder import Checkpoint
 from efl_fairseq.zoo.manifest import Blend
 from efl_fairseq.zoo.tokenizer import Ids
 
-# Far more than 512 tokens can span. The rest of a text is not even tokenized.
-MOST_CHARACTERS = 20_000
-
 
 class Logits(NamedTuple):
-    """Before calibration. A model without an embedder has an empty `embedder`."""
+    """Holds a model's scores before calibration. Without an embedder, `embedder` is empty."""
 
     blended: Tensor  # [rows, labels]
     encoder: Tensor  # [rows, labels]
@@ -34,10 +35,13 @@ class Logits(NamedTuple):
 
 
 class FineTuned:
-    """`name` is for messages. `embedder` is the checkpoint of a blend's second part.
+    """A scorer whose network gives the scores itself.
 
-    With `exact`, the precision "auto" is fp32 on any CPU, as it was for version 1 folders.
+    `name` is for messages. `embedder` is the checkpoint of a blend's second part.
     """
+
+    # It has no rule for texts that are in no class.
+    abstains = False
 
     def __init__(
         self,
@@ -50,55 +54,54 @@ class FineTuned:
         precision: str = "auto",
         one_pass: bool | None = None,
         compile: bool = False,
-        exact: bool = False,
     ) -> None:
-        self.checkpoint, self.name, self.exact = checkpoint, name, exact
+        self.checkpoint, self.name = checkpoint, name
         self.one_pass, self.compile = one_pass, compile
-        width = 0 if exact else checkpoint.manifest.encoder.width
-        self.device, self.precision = fastest(device, precision, width)
-        manifest, outputs = checkpoint.manifest, self._take_task(spec)
-        network = Network(
-            manifest.encoder, manifest.scoring.head, outputs, manifest.reading.pooling
-        )
-        network.adopt(checkpoint.weights)
-        sample = sample_for(checkpoint.tokenizer, manifest.encoder.max_positions)
-        self.network = ready(network, self.device, self.precision, sample=sample, compile=compile)
-        self.embedder: FineTuned | None = None
-        if embedder and manifest.blend:
-            own = embedder.manifest.spec
-            if own is None or not set(own.labels) <= set(spec.labels):
-                raise UserError(f"{name} is damaged: its embedder has other labels. Copy it again.")
-            self.embedder = FineTuned(
-                embedder, own, name, device=device, precision=self.precision, compile=compile
-            )
-            self.blender = Blender(manifest.blend, spec, own.labels)
-
-    def _take_task(self, spec: TaskSpec) -> int | Sequence[Sequence[int]]:
-        self.spec, self.manifest = spec, replace(self.checkpoint.manifest, spec=spec)
-        tokenizer = self.checkpoint.tokenizer
-        self.formulation = formulate_for(self.manifest, spec, tokenizer, self.one_pass)
+        self.device, self.precision = fastest(device, precision, checkpoint.manifest.encoder.width)
+        self.spec, self.manifest = spec, replace(checkpoint.manifest, spec=spec)
         # How many rows since the last report were longer than the model reads.
         self.shortened = 0
-        return head_outputs(self.manifest, self.formulation, self.name)
+        tokenizer = checkpoint.tokenizer
+        network, self.formulation = build(self.manifest, tokenizer, name, Network, one_pass)
+        self.network = ready(network, checkpoint, self.device, self.precision, compile=compile)
+        self.embedder: FineTuned | None = None
+        if embedder and (blend := checkpoint.manifest.blend):
+            taught = embedder.manifest.spec
+            if taught is None or not set(taught.labels) <= set(spec.labels):
+                raise UserError(f"{name} is damaged: its embedder has other labels. Copy it again.")
+            self.embedder = FineTuned(
+                embedder, taught, name, device=device, precision=self.precision, compile=compile
+            )
+            self.blender = Blender(blend, spec, taught.labels)
 
     def on(self, device: str, precision: str) -> Self:
+        """Returns the same scorer on another device or in another precision."""
         return type(self)(
-            *(self.checkpoint, self.spec, self.name),
+            self.checkpoint,
+            self.spec,
+            self.name,
             self.embedder.checkpoint if self.embedder else None,
             device=device,
             precision=precision,
             one_pass=self.one_pass,
             compile=self.compile,
-            exact=self.exact,
         )
 
+    def with_effort(self, effort: float) -> Self:
+        """Returns the scorer as it is, since it has no cascade."""
+        return self
+
     def zero_shot(self, spec: TaskSpec) -> Self:
-        """The entailment network alone, shared, on another task."""
+        """Returns a scorer for another task, which shares the entailment network."""
         if self.manifest.scoring.head != "entailment":
             raise UserError("This model does not read descriptions. Leave them out.")
         other = copy.copy(self)
         other.embedder = None
-        other._take_task(spec)
+        other.spec, other.shortened = spec, 0
+        other.manifest = replace(self.manifest, spec=spec)
+        tokenizer = self.checkpoint.tokenizer
+        other.formulation = formulate_for(other.manifest, spec, tokenizer, self.one_pass)
+        head_outputs(other.manifest, other.formulation, self.name)
         return other
 
     @property
@@ -117,16 +120,17 @@ class FineTuned:
         return max(16, self.network.pass_budget(training=False) // 4 // max(1, asked // 4))
 
     def scores(self, rows: Sequence[Example], *, cached: bool = False) -> Scores:
-        """Tuned weights are seldom met twice, so nothing is cached."""
+        """Returns the rows' logits. Tuned weights are seldom met twice, so nothing is cached."""
         return Scores(self.logits(rows).blended)
 
     @torch.no_grad()
     def logits(self, rows: Sequence[Example]) -> Logits:
+        """Returns the scores of the encoder and of the embedder, and their blend."""
         formulation, texts = self.formulation, self._encoded(rows)
         self.shortened += sum(formulation.fit(*text) != text for text in texts)
-        other = self.embedder.logits(rows).blended if self.embedder else torch.empty(0, 0)
+        embedded = self.embedder.logits(rows).blended if self.embedder else torch.empty(0, 0)
 
-        def ask(candidates: Tensor | None) -> Tensor:
+        def forward(candidates: Tensor | None) -> Tensor:
             if candidates is None:
                 sequences = [s for text in texts for s in formulation.sequences(*text)]
             else:
@@ -135,38 +139,40 @@ class FineTuned:
                 sequences = [s for text, labels in asked for s in among(*text, labels)]
             return self.network(sequences).cpu()
 
-        return self.combine(ask, other)
+        return self.combine(forward, embedded)
 
-    def combine(self, ask: Callable[[Tensor | None], Tensor], other: Tensor) -> Logits:
-        """The blend, apart from how texts are read, so that an export traces this same code.
+    def combine(self, forward: Callable[[Tensor | None], Tensor], embedded: Tensor) -> Logits:
+        """Blends the scores without reading a text itself, so that an export traces this same code.
 
-        `ask` gives the network's logits for each row's candidates, or for all labels. `other` has
-        the embedder's.
+        `forward` gives the network's logits for each row's candidates, or for all labels.
+        `embedded` has the embedder's.
         """
         if self.shortlist:
-            candidates = self.blender.candidates(other)
+            candidates = self.blender.candidates(embedded)
             each = cast(DescriptionFormulation, self.formulation).each
-            own = self.blender.spread(each(ask(candidates), candidates.shape[1]), candidates)
+            asked = each(forward(candidates), candidates.shape[1])
+            scores = self.blender.spread(asked, candidates)
         else:
-            own = self.formulation.scores(ask(None))
-        return Logits(self.blender.combine(own, other) if self.embedder else own, own, other)
+            scores = self.formulation.scores(forward(None))
+        blended = self.blender.combine(scores, embedded) if self.embedder else scores
+        return Logits(blended, scores, embedded)
 
     @torch.no_grad()
     def vectors(self, rows: Sequence[Example], *, cached: bool = False) -> Tensor:
-        """Of unit length, and near for texts that the model takes to be alike."""
+        """Returns unit vectors, which are near for texts that the model takes to be alike."""
         if self.embedder:
             return self.embedder.vectors(rows)
-        own = self.formulation
-        texts = (own.fit(*text) for text in self._encoded(rows))
+        form = self.formulation
+        texts = (form.fit(*text) for text in self._encoded(rows))
         plain = [
-            TokenSequence((own.bos, *a, own.eos)) if not b else own.pair(a, b) for a, b in texts
+            form.pair(a, b) if b else TokenSequence((form.bos, *a, form.eos)) for a, b in texts
         ]
         return self.network(plain, vectors=True).cpu()
 
     def _encoded(self, rows: Sequence[Example]) -> list[tuple[Ids, Ids]]:
         most = MOST_CHARACTERS
-        cut = (Example(row.text[:most], second=row.second and row.second[:most]) for row in rows)
-        return list(map(self.formulation.encode, cut))
+        cut = [Example(row.text[:most], second=row.second and row.second[:most]) for row in rows]
+        return self.formulation.encode_all(cut)
 
     def report_shortened(self) -> None:
         self.formulation.warn_shortened(self.shortened)
@@ -174,9 +180,10 @@ class FineTuned:
 
 
 class Blender:
-    """`known` are the labels that the embedder knows, in the order of its logits.
+    """Mixes an embedder's scores with entailment's, and makes the shortlists.
 
-    The other labels had no rows. They are always asked about, and entailment alone scores them.
+    `known` are the labels that the embedder knows, in the order of its logits. The other labels had
+    no rows. They are always asked about, and entailment alone scores them.
     """
 
     def __init__(self, blend: Blend, spec: TaskSpec, known: Sequence[str]) -> None:
@@ -187,14 +194,14 @@ class Blender:
         self.shortlist = blend.shortlist if blend.shortlist < len(known) else 0
 
     def candidates(self, embedded: Tensor) -> Tensor:
-        """The labels to ask about for each row: the shortlist, then the others."""
+        """Returns the labels to ask about for each row: the shortlist, then the others."""
         best = self.known[embedded.topk(self.shortlist).indices]
         if not len(self.others):
             return best
         return torch.cat([best, self.others.expand(best.shape[0], -1)], dim=1)
 
     def spread(self, asked: Tensor, candidates: Tensor) -> Tensor:
-        """From scores of the candidates to scores of all labels.
+        """Turns scores of the candidates into scores of all labels.
 
         A label that is off the shortlist takes the lowest score on it, and so cannot win.
         """
@@ -203,10 +210,10 @@ class Blender:
         return lowest.expand(-1, labels).scatter(1, candidates, asked)
 
     def combine(self, entailment: Tensor, embedded: Tensor) -> Tensor:
-        """[rows, labels] and [rows, known] to [rows, labels]."""
-        own = entailment[:, self.known]
-        mixed = (1 - self.weight) * own + self.weight * embedded
+        """Mixes [rows, labels] with [rows, known], and returns [rows, labels]."""
+        entailed = entailment[:, self.known]
+        mixed = (1 - self.weight) * entailed + self.weight * embedded
         if self.compete and len(self.others):
             # The best known label keeps the score that entailment gave to the best of them.
-            mixed = mixed - mixed.amax(1, keepdim=True) + own.amax(1, keepdim=True)
+            mixed = mixed - mixed.amax(1, keepdim=True) + entailed.amax(1, keepdim=True)
         return entailment.scatter(1, self.known.expand_as(mixed), mixed)

@@ -1,4 +1,7 @@
-"""How a task's rows become token sequences, and the head's logits become label scores."""
+"""Turns a task's rows into token sequences, and the head's logits into label scores.
+
+All that decides the tokens comes from a checkpoint's manifest, so training and prediction agree.
+"""
 
 import logging
 import re
@@ -9,8 +12,7 @@ from torch import Tensor
 
 from efl_fairseq.corpus.cells import counted
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.corpus.limits import MAX_DESCRIPTION_TOKENS
-from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.corpus.spec import MAX_DESCRIPTION_TOKENS, TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.packing import TokenSequence, even_runs
 from efl_fairseq.zoo.manifest import Manifest, Reading, Scoring
@@ -24,21 +26,22 @@ LABELS_PER_SHORTLIST_SEQUENCE = 16
 
 
 def log_odds(logits: Tensor) -> Tensor:
-    """Of the last class against the others together."""
+    """Returns the log odds of the last class against the others together."""
     return logits[..., -1] - logits[..., :-1].logsumexp(-1)
 
 
 def inference_scores(logits: Tensor, spec: TaskSpec) -> Tensor:
-    """From an entailment head's logits, for pairs that bring their own hypothesis."""
+    """Turns an entailment head's logits into the scores of pairs that bring a hypothesis."""
     return logits if spec.outputs == 3 else _against_zero(log_odds(logits)[:, None], spec)
 
 
 def check_descriptions(texts: Sequence[str], ids: Sequence[Sequence[int]], limit: int) -> None:
+    """Refuses a description that would leave too little room for a text."""
     most = min(MAX_DESCRIPTION_TOKENS, limit // 2)
-    for text, own in zip(texts, ids, strict=True):
-        if len(own) > most:
+    for text, tokens in zip(texts, ids, strict=True):
+        if len(tokens) > most:
             raise UserError(
-                f"The description {text[:40]!r}... has {len(own)} tokens, and the limit is "
+                f"The description {text[:40]!r}... has {len(tokens)} tokens, and the limit is "
                 f"{most}. Shorten it to a sentence."
             )
 
@@ -49,31 +52,40 @@ def _share(first: Ids, second: Ids, room: int) -> tuple[Ids, Ids]:
     return first[: room - len(second)], second
 
 
-class Formulation:
-    """The plain case, for a classifier head. `formulate` picks this or a subclass."""
+class TextFormat:
+    """Writes a text or a pair as the tokens that a checkpoint expects, whatever the task.
 
-    # Whether `encode` gives other ids than those in binarized data.
-    edits_text = False
+    A sentence encoder is given its prompt, and no more tokens than it was made for.
+    """
 
-    def __init__(
-        self,
-        spec: TaskSpec,
-        scoring: Scoring,
-        tokenizer: Tokenizer,
-        limit: int,
-        separators: int = 2,
-    ) -> None:
-        self.spec, self.scoring, self.tokenizer, self.limit = spec, scoring, tokenizer, limit
+    def __init__(self, manifest: Manifest, tokenizer: Tokenizer, *, paired: bool = False) -> None:
+        self.scoring, self.tokenizer, self.paired = manifest.scoring, tokenizer, paired
+        reading = manifest.reading if self.scoring.head == "embedding" else Reading()
+        positions = manifest.encoder.max_positions
+        self.prompt, self.limit = reading.prompt, min(positions, reading.max_tokens or positions)
         self.bos, self.eos = tokenizer.bos, tokenizer.eos
-        self.between = (self.eos,) * separators
+        self.between = (self.eos,) * manifest.encoder.separators
+        self._pair_room = self.limit - 2 - len(self.between)
         # The tokens left for a row's texts.
-        self.room = self._pair_room = limit - 2 - separators
+        self.room = self.limit - 2 if reading.max_tokens and not paired else self._pair_room
+        # Whether `encode` gives other ids than those in binarized data.
+        self.edits_text = bool(self.prompt)
+
+    def texts(self, example: Example) -> tuple[str, str]:
+        """Returns what is tokenized. A prompt's last space may join the text's first word."""
+        return self.prompt + example.text, example.second or ""
 
     def encode(self, example: Example) -> tuple[Ids, Ids]:
-        first, second = self.tokenizer.encode([example.text, example.second or ""])
-        return first, second
+        """Returns the ids of a row's text and of its second text."""
+        return self.encode_all([example])[0]
+
+    def encode_all(self, examples: Sequence[Example]) -> list[tuple[Ids, Ids]]:
+        """Encodes many rows in one call to the tokenizer."""
+        ids = self.tokenizer.encode([text for row in examples for text in self.texts(row)])
+        return list(zip(ids[::2], ids[1::2], strict=True))
 
     def fit(self, first: Ids, second: Ids) -> tuple[Ids, Ids]:
+        """Shortens a row's texts to what the network reads at once."""
         return _share(first[: self.scoring.max_text_tokens], second, self.room)
 
     def warn_shortened(self, rows: int) -> None:
@@ -82,7 +94,7 @@ class Formulation:
             logger.warning("Shortened %s to the first %d tokens.", counted(rows, "long row"), most)
 
     def pair(self, first: Ids, second: Ids) -> TokenSequence:
-        """The ordinary `<s> first </s></s> second </s>`, or BERT's with one separator."""
+        """Returns the ordinary `<s> first </s></s> second </s>`, with the family's separators."""
         first, second = _share(first[: self.scoring.max_text_tokens], second, self._pair_room)
         return self._join(first, second)
 
@@ -90,69 +102,46 @@ class Formulation:
         return TokenSequence((self.bos, *first, *self.between, *second, self.eos))
 
     def sequences(self, first: Ids, second: Ids) -> tuple[TokenSequence, ...]:
-        """What the network must read to score one row."""
-        if self.spec.pair:
+        """Returns what the network must read to score one row."""
+        if self.paired:
             return (self.pair(first, second),)
         return (TokenSequence((self.bos, *self.fit(first, ())[0], self.eos)),)
 
+
+class Formulation(TextFormat):
+    """Poses a task to a head that has an output for each label. Subclasses suit the other heads."""
+
+    def __init__(self, manifest: Manifest, spec: TaskSpec, tokenizer: Tokenizer) -> None:
+        super().__init__(manifest, tokenizer, paired=spec.pair)
+        self.spec = spec
+
     def scores(self, logits: Tensor) -> Tensor:
-        """From the logits of several rows' sequences to [rows, labels], or [rows, 1]."""
+        """Turns the logits of several rows' sequences into [rows, labels], or [rows, 1]."""
         return logits
 
 
-class EmbeddingFormulation(Formulation):
-    """A sentence encoder, which is given its prompt and no more tokens than it was made for."""
-
-    def __init__(
-        self,
-        spec: TaskSpec,
-        scoring: Scoring,
-        tokenizer: Tokenizer,
-        limit: int,
-        separators: int,
-        reading: Reading,
-    ) -> None:
-        limit = min(limit, reading.max_tokens or limit)
-        super().__init__(spec, scoring, tokenizer, limit, separators)
-        self.prompt = reading.prompt
-        self.edits_text = bool(reading.prompt)
-        if reading.max_tokens and not spec.pair:
-            self.room = limit - 2
-
-    def encode(self, example: Example) -> tuple[Ids, Ids]:
-        """The prompt is tokenized with the text, since its last space may join the first word."""
-        return super().encode(Example(self.prompt + example.text, second=example.second))
-
-
 class InferenceFormulation(Formulation):
-    """The entailment head, on pairs that bring their own hypothesis."""
+    """Asks the entailment head about pairs that bring their own hypothesis."""
 
     def scores(self, logits: Tensor) -> Tensor:
         return inference_scores(logits, self.spec)
 
 
 class DescriptionFormulation(Formulation):
-    """The entailment head, on a text and each label's description.
+    """Asks the entailment head about a text and each label's description.
 
     `one_pass` sets the layout. What a score means follows `scoring`, as the model was trained.
     """
 
     def __init__(
-        self,
-        spec: TaskSpec,
-        scoring: Scoring,
-        tokenizer: Tokenizer,
-        limit: int,
-        separators: int,
-        *,
-        one_pass: bool,
+        self, manifest: Manifest, spec: TaskSpec, tokenizer: Tokenizer, *, one_pass: bool
     ) -> None:
-        super().__init__(spec, scoring, tokenizer, limit, separators)
+        super().__init__(manifest, spec, tokenizer)
         self.descriptions = tokenizer.encode(spec.descriptions)
-        check_descriptions(spec.descriptions, self.descriptions, limit)
-        self.room = limit - 2 - separators - max(map(len, self.descriptions)) - spec.pair
+        check_descriptions(spec.descriptions, self.descriptions, self.limit)
+        self.room = self._pair_room - max(map(len, self.descriptions)) - spec.pair
         self.one_pass = one_pass
-        self.compete = spec.kind == "classification" and not scoring.separate_passes
+        self.compete = spec.kind == "classification" and not self.scoring.separate_passes
         lone = spec.kind == "classification" and spec.outputs == 2 and not self.compete
         asked = range(spec.outputs)[-1:] if lone else range(spec.outputs)
         self.branches = [(self.bos, *self.between[1:], *ids, self.eos) for ids in self.descriptions]
@@ -165,7 +154,7 @@ class DescriptionFormulation(Formulation):
         self.groups = even_runs(order, sizes, LABEL_TOKENS_PER_SEQUENCE if one_pass else 1)
 
     def shortlist_groups(self, labels: Sequence[int]) -> list[Sequence[int]]:
-        """Cut by count, so that every row's shortlist has the same shape."""
+        """Cuts a shortlist by count, so that every row's has the same shape."""
         size = LABELS_PER_SHORTLIST_SEQUENCE if self.one_pass else 1
         return [labels[start : start + size] for start in range(0, len(labels), size)]
 
@@ -174,13 +163,14 @@ class DescriptionFormulation(Formulation):
         return (*first, self.eos, *second) if self.spec.pair else first
 
     def described(self, first: Ids, second: Ids, label: int) -> TokenSequence:
+        """Returns the ordinary pair of a row and one label's description."""
         return self._join(self._premise(first, second), self.descriptions[label])
 
     def sequences(self, first: Ids, second: Ids) -> tuple[TokenSequence, ...]:
         return self._asking(first, second, self.groups)
 
     def among(self, first: Ids, second: Ids, labels: Sequence[int]) -> tuple[TokenSequence, ...]:
-        """As `sequences`, for a shortlist. `each` then gives their scores in this order."""
+        """Returns the sequences for a shortlist. `each` then gives their scores in this order."""
         return self._asking(first, second, self.shortlist_groups(labels))
 
     def _asking(
@@ -192,6 +182,7 @@ class DescriptionFormulation(Formulation):
         return tuple(TokenSequence(trunk, tuple(self.branches[i] for i in g)) for g in groups)
 
     def each(self, logits: Tensor, labels: int) -> Tensor:
+        """Returns a score for each label that was asked about: [rows, labels]."""
         return (logits[:, -1] if self.compete else log_odds(logits)).view(-1, labels)
 
     def scores(self, logits: Tensor) -> Tensor:
@@ -199,12 +190,11 @@ class DescriptionFormulation(Formulation):
 
 
 class PromptFormulation(Formulation):
-    """The language-model head, on a cloze question."""
+    """Asks the language-model head a cloze question."""
 
-    edits_text = True
-
-    def __init__(self, spec: TaskSpec, scoring: Scoring, tokenizer: Tokenizer, limit: int) -> None:
-        super().__init__(spec, scoring, tokenizer, limit)
+    def __init__(self, manifest: Manifest, spec: TaskSpec, tokenizer: Tokenizer) -> None:
+        super().__init__(manifest, spec, tokenizer)
+        self.edits_text = True
         if spec.prompt is None:
             raise UserError("--head prompt needs data with a prompt, as the benchmarks have.")
         self.words = tokenizer.encode([f" {word}" for word in spec.prompt.words])
@@ -217,14 +207,15 @@ class PromptFormulation(Formulation):
             else special.get(part) or tokenizer.encode([part])[0]
             for part in re.split(r"(\{\w+\})", template.replace(" {second}", "{second}"))
         ]
-        self.room = limit - 2 - sum(len(part) for part in self._parts if isinstance(part, tuple))
+        fixed = sum(len(part) for part in self._parts if isinstance(part, tuple))
+        self.room = self.limit - 2 - fixed
 
-    def encode(self, example: Example) -> tuple[Ids, Ids]:
-        """The template runs a pair together as one sentence, with punctuation of its own."""
-        if example.second is not None:
-            second = f" {example.second[:1].lower()}{example.second[1:]}".rstrip(" .")
-            example = Example(example.text.rstrip(" .?"), second=second)
-        return super().encode(example)
+    def texts(self, example: Example) -> tuple[str, str]:
+        """Runs a pair together as one sentence, since the template has punctuation of its own."""
+        if example.second is None:
+            return example.text, ""
+        second = f" {example.second[:1].lower()}{example.second[1:]}"
+        return example.text.rstrip(" .?"), second.rstrip(" .")
 
     def sequences(self, first: Ids, second: Ids) -> tuple[TokenSequence, ...]:
         texts = dict(zip(("{text}", "{second}"), self.fit(first, second), strict=True))
@@ -237,39 +228,30 @@ class PromptFormulation(Formulation):
 
 
 def _against_zero(scores: Tensor, spec: TaskSpec) -> Tensor:
-    """Two classes with one score: the first class is the point of comparison."""
+    """Gives the first of two classes a score of zero, where only the second was asked about."""
     if scores.shape[1] == spec.outputs:
         return scores
     return torch.cat([torch.zeros_like(scores), scores], dim=1)
 
 
-def formulate(
-    spec: TaskSpec,
-    scoring: Scoring,
-    tokenizer: Tokenizer,
-    limit: int,
-    one_pass: bool | None = None,
-    reading: Reading | None = None,
-    separators: int = 2,
-) -> Formulation:
-    """`limit` is the encoder's number of positions. The layout defaults to the trained one."""
-    if scoring.head == "embedding":
-        reading = reading or Reading()
-        return EmbeddingFormulation(spec, scoring, tokenizer, limit, separators, reading)
-    if scoring.head == "classifier":
-        return Formulation(spec, scoring, tokenizer, limit, separators)
-    if scoring.head == "prompt":
-        return PromptFormulation(spec, scoring, tokenizer, limit)
-    if spec.is_inference:
-        return InferenceFormulation(spec, scoring, tokenizer, limit, separators)
-    one_pass = not scoring.separate_passes if one_pass is None else one_pass
-    return DescriptionFormulation(spec, scoring, tokenizer, limit, separators, one_pass=one_pass)
+def formulate(spec: TaskSpec, scoring: Scoring, tokenizer: Tokenizer, limit: int) -> Formulation:
+    """TEMPORARY."""
+    from efl_fairseq.network.families import EncoderConfig
+
+    encoder = EncoderConfig(0, 0, 0, 0, 0, limit, 0)
+    return formulate_for(Manifest(encoder, {}, scoring=scoring), spec, tokenizer)
 
 
 def formulate_for(
     manifest: Manifest, spec: TaskSpec, tokenizer: Tokenizer, one_pass: bool | None = None
 ) -> Formulation:
-    """With all that a checkpoint says of how it is read."""
-    scoring, limit = manifest.scoring, manifest.encoder.max_positions
-    separators = manifest.encoder.separators
-    return formulate(spec, scoring, tokenizer, limit, one_pass, manifest.reading, separators)
+    """Returns how a checkpoint reads a task. The layout defaults to the one that it learnt."""
+    head = manifest.scoring.head
+    if head in ("embedding", "classifier"):
+        return Formulation(manifest, spec, tokenizer)
+    if head == "prompt":
+        return PromptFormulation(manifest, spec, tokenizer)
+    if spec.is_inference:
+        return InferenceFormulation(manifest, spec, tokenizer)
+    one_pass = not manifest.scoring.separate_passes if one_pass is None else one_pass
+    return DescriptionFormulation(manifest, spec, tokenizer, one_pass=one_pass)

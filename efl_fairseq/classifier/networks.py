@@ -1,25 +1,30 @@
-"""Builds the network that a formulation needs, and checks that the checkpoint can supply it."""
+"""Builds a network and its formulation from a manifest, for training and prediction alike."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import torch
 
-from efl_fairseq.classifier.formulation import Formulation, PromptFormulation
+from efl_fairseq.classifier.formulation import Formulation, PromptFormulation, formulate_for
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.device import DTYPES
 from efl_fairseq.network.int8 import quantize
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence
+from efl_fairseq.zoo.folder import Checkpoint
 from efl_fairseq.zoo.manifest import Manifest
 from efl_fairseq.zoo.tokenizer import Tokenizer
 
+AnyNetwork = TypeVar("AnyNetwork", bound=Network)
+
+# Shows int8 which channels stand out.
 SAMPLE = "The parcel came late, so I asked for a refund of $20. Was that wrong? Nobody knows."
 
 
 def head_outputs(
     manifest: Manifest, formulation: Formulation, source: str
 ) -> int | Sequence[Sequence[int]]:
-    """The `outputs` of a `Network` that reuses the checkpoint's head."""
+    """Returns the `outputs` of the checkpoint's head, and refuses a task that it cannot answer."""
     head, spec = formulation.scoring.head, formulation.spec
     if head not in manifest.heads:
         cure = (
@@ -39,29 +44,44 @@ def head_outputs(
     return manifest.heads[head]
 
 
-def sample_for(tokenizer: Tokenizer, limit: int) -> TokenSequence:
-    """Returns a text that shows int8 which channels stand out."""
-    return TokenSequence(
-        (tokenizer.bos, *tokenizer.encode([SAMPLE])[0][: limit - 2], tokenizer.eos)
-    )
+def build(
+    manifest: Manifest,
+    tokenizer: Tokenizer,
+    source: str,
+    kind: type[AnyNetwork] = Network,  # type: ignore[assignment]
+    one_pass: bool | None = None,
+) -> tuple[AnyNetwork, Formulation]:
+    """Returns the network, still without weights, and the formulation of a manifest's task."""
+    assert manifest.spec is not None
+    formulation = formulate_for(manifest, manifest.spec, tokenizer, one_pass)
+    outputs = head_outputs(manifest, formulation, source)
+    return build_network(manifest, outputs, kind), formulation
+
+
+def build_network(
+    manifest: Manifest,
+    outputs: int | Sequence[Sequence[int]],
+    kind: type[AnyNetwork] = Network,  # type: ignore[assignment]
+) -> AnyNetwork:
+    """Returns the network alone, for a frozen part, which serves many tasks."""
+    return kind(manifest.encoder, manifest.scoring.head, outputs, manifest.reading.pooling)
 
 
 def ready(
     network: Network,
+    checkpoint: Checkpoint,
     device: torch.device,
     precision: str,
     *,
-    sample: TokenSequence,
     compile: bool = False,
 ) -> Network:
-    """Sets a network up for prediction. The weights that it adopted stay as they are.
-
-    `sample` is for int8.
-    """
-    network.requires_grad_(False).eval().encoder.fix_distances()
-    network = network.to(device, DTYPES[precision])
+    """Gives a network the checkpoint's weights, which stay as they are, and sets it to predict."""
+    network.adopt(checkpoint.weights).requires_grad_(False).eval().encoder.fix_distances()
+    network.to(device, DTYPES[precision])
     if precision == "int8":
-        quantize(network, sample)
+        tokenizer = checkpoint.tokenizer
+        ids = tokenizer.encode([SAMPLE])[0][: network.config.max_positions - 2]
+        quantize(network, TokenSequence((tokenizer.bos, *ids, tokenizer.eos)))
     if compile:
         network.compile_layers()
     return network

@@ -1,4 +1,4 @@
-"""Which device and which precision."""
+"""Chooses the device and the precision that a network runs in."""
 
 import logging
 import os
@@ -29,14 +29,19 @@ def int8_kernel() -> str | None:
 
 
 def pick_device(name: str = "auto", precision: str = "auto") -> tuple[torch.device, str]:
-    """By default fp16 on a GPU (under torchrun, the process's own), or else the CPU."""
+    """Checks a device and a precision, and fills in "auto": fp16 on a GPU, or fp32 on the CPU.
+
+    Under torchrun, the GPU is the process's own. Apple's GPU is used only where it is named.
+    """
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() and precision != "int8" else "cpu"
     if name == "cuda":
         name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     kind, _, index = name.partition(":")
-    if name != "cpu" and not (kind == "cuda" and index.isdigit()):
-        raise UserError(f"{name!r} is not a device. Choose auto, cpu, cuda or cuda:N.")
+    if name not in ("cpu", "mps") and not (kind == "cuda" and index.isdigit()):
+        raise UserError(f"{name!r} is not a device. Choose auto, cpu, cuda, cuda:N or mps.")
+    if name == "mps" and not torch.backends.mps.is_available():
+        raise UserError("There is no Apple GPU here. Use the device cpu.")
     if kind == "cuda" and int(index) >= torch.cuda.device_count():
         raise UserError(f"There is no GPU {name} here. Use the device cpu.")
     if precision == "auto":
@@ -44,8 +49,8 @@ def pick_device(name: str = "auto", precision: str = "auto") -> tuple[torch.devi
     if precision not in DTYPES:
         raise UserError(f"{precision!r} is not a precision. Choose auto, {', '.join(DTYPES)}.")
     if (precision, kind) == ("fp16", "cpu"):
-        raise UserError("fp16 needs a CUDA GPU. On a CPU, use fp32 or int8.")
-    if (precision, kind) == ("int8", "cuda"):
+        raise UserError("fp16 needs a CUDA GPU. On a CPU, use auto or fp32.")
+    if precision == "int8" and kind != "cpu":
         raise UserError("int8 is for CPUs. On a GPU, use fp16.")
     if precision == "int8" and not int8_kernel():
         logger.warning("This CPU has no fast 8-bit products, so fp32 is used in place of int8.")
@@ -54,28 +59,30 @@ def pick_device(name: str = "auto", precision: str = "auto") -> tuple[torch.devi
 
 
 def training_device(name: str, precision: str) -> torch.device:
-    """int8 is for prediction alone, so it does not keep training off a GPU."""
-    return pick_device(name, "auto" if precision == "int8" else precision)[0]
+    """Returns where fairseq trains. int8 is for prediction, so it keeps no training off a GPU."""
+    device = pick_device(name, "auto" if precision == "int8" else precision)[0]
+    # fairseq's trainer knows only CUDA and the CPU.
+    return torch.device("cpu") if device.type == "mps" else device
 
 
 def training_precision(device: torch.device, width: int, asked: str = "auto") -> str:
-    """By default the fastest for an encoder of this width. int8 is for prediction alone."""
+    """Returns the precision that was asked for, or the fastest for an encoder of this width."""
     if asked not in ("auto", "int8"):
         return pick_device(str(device), asked)[1]
     if device.type == "cuda":
         return "fp16"
     # On a CPU without instructions for it, bf16 is far slower than fp32.
-    native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return "bf16" if native and width >= LEAST_WIDTH else "fp32"
 
 
 def fastest(
     name: str, precision: str, width: int, *, int8: bool = False
 ) -> tuple[torch.device, str]:
-    """As `pick_device`, but "auto" is also bf16 on a CPU that has instructions for it.
+    """Returns the device and the precision for prediction, where "auto" is the fastest.
 
-    With `int8`, that comes first. It suits features that a head is fitted on, and moves a network's
-    own logits too far.
+    That is int8 only where `int8` allows it: it suits features that a head is fitted on, and moves
+    a network's own logits too far.
     """
     device, picked = pick_device(name, precision)
     if precision != "auto":
@@ -86,6 +93,7 @@ def fastest(
 
 
 def describe_hardware(precision: str = "fp32") -> str:
+    """Names the GPU, or the CPU's threads and instructions, for a measured figure."""
     if torch.cuda.is_available():
         return str(torch.cuda.get_device_name())
     cpu = f"{torch.get_num_threads()} CPU threads, {torch.backends.cpu.get_cpu_capability()}"

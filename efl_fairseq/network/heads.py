@@ -1,4 +1,4 @@
-"""What reads the encoder's states."""
+"""The heads, which turn an encoder's final states into logits."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from efl_fairseq.network.families import FAMILIES, EncoderConfig
 
 
 class ClassHead(nn.Module):
-    """RoBERTa's sentence head. As an entailment head, its last class is entailment."""
+    """Classifies the first token's state. As an entailment head, its last class is entailment."""
 
     def __init__(self, config: EncoderConfig, classes: int) -> None:
         super().__init__()
@@ -23,7 +23,7 @@ class ClassHead(nn.Module):
 
 
 class EmbeddingHead(nn.Module):
-    """A linear classifier on the direction of a text's pooled state."""
+    """Classifies the direction of a text's pooled state, with one linear layer."""
 
     def __init__(self, config: EncoderConfig, classes: int) -> None:
         super().__init__()
@@ -36,7 +36,7 @@ class EmbeddingHead(nn.Module):
 
 
 class WordHead(nn.Module):
-    """The language-model head, asked about a few words. A word scores the mean of its pieces."""
+    """Asks the language-model head about a few words. A word scores the mean of its pieces."""
 
     def __init__(self, config: EncoderConfig, words: Sequence[Sequence[int]]) -> None:
         super().__init__()

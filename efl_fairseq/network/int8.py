@@ -81,10 +81,9 @@ class Avx2Linear(Int8Linear):
 class OutlierLinear(nn.Module):
     """A linear layer that is 8-bit but for a few input channels. It writes over its input."""
 
-    def __init__(self, linear: nn.Linear, peaks: Tensor, kind: type[Int8Linear]) -> None:
+    def __init__(self, linear: nn.Linear, channels: Tensor, kind: type[Int8Linear]) -> None:
         super().__init__()
-        weight = linear.weight.detach()
-        self.channels = (peaks * weight.abs().amax(0)).topk(min(OUTLIERS, len(peaks) // 2)).indices
+        weight, self.channels = linear.weight.detach(), channels
         self.exact = weight[:, self.channels].T.contiguous()
         self.rest = kind(weight.index_fill(1, self.channels, 0), linear.bias.detach())
 
@@ -93,7 +92,6 @@ class OutlierLinear(nn.Module):
         return self.rest(x.index_fill_(1, self.channels, 0)).addmm_(outliers, self.exact)
 
 
-@torch.no_grad()
 def _input_peaks(network: Network, sample: TokenSequence) -> dict[nn.Module, Tensor]:
     """Returns the largest value that each linear layer meets in each channel."""
     peaks: dict[nn.Module, Tensor] = {}
@@ -103,21 +101,42 @@ def _input_peaks(network: Network, sample: TokenSequence) -> dict[nn.Module, Ten
 
     layers = network.encoder.layers
     hooks = [m.register_forward_pre_hook(note) for m in layers.modules() if type(m) is nn.Linear]
-    network.encoder.lower(network._pack([sample]), len(layers))
+    network.encoder.lower(network.pack([sample]), len(layers))
     for hook in hooks:
         hook.remove()
     return peaks
 
 
-def quantize(network: Network, sample: TokenSequence) -> None:
-    """Makes the layers' products 8-bit. The same channels stand out in any `sample` of text."""
+@torch.no_grad()
+def rounding_plan(
+    network: Network, sample: TokenSequence
+) -> dict[nn.Module, tuple[Tensor | None, Tensor | None]]:
+    """Returns each linear layer's smoothing, and the input channels that it keeps in fp32.
+
+    The same channels stand out in every text, so any `sample` will do.
+    """
     peaks = _input_peaks(network, sample)
+    plan: dict[nn.Module, tuple[Tensor | None, Tensor | None]] = dict.fromkeys(peaks, (None, None))
+    for layer in network.encoder.layers:
+        for linear in map(layer.get_submodule, SMOOTHED):
+            excess = (peaks[linear] / peaks[linear].median()).nan_to_num(1, 1).clamp(min=1)
+            plan[linear] = excess.sqrt(), None
+        effect = peaks[layer.contract] * layer.contract.weight.abs().amax(0)
+        plan[layer.contract] = None, effect.topk(min(OUTLIERS, len(effect) // 2)).indices
+    return plan
+
+
+def quantize(network: Network, sample: TokenSequence) -> None:
+    """Replaces the layers' products with 8-bit ones. `Encoder.fix_distances` must come first."""
+    plan = rounding_plan(network, sample)
     network.tokens_per_pass = network.tokens_per_pass or TOKENS_A_PASS
     kind = Int8Linear if int8_kernel() == "vnni" else Avx2Linear
     for layer in network.encoder.layers:
-        layer.contract = OutlierLinear(layer.contract, peaks[layer.contract], kind)
-        for name in (*SMOOTHED, "attended"):
-            linear = getattr(layer, name)
-            excess = (peaks[linear] / peaks[linear].median()).nan_to_num(1, 1).clamp(min=1)
-            smoothing = excess.sqrt() if name in SMOOTHED else None
-            setattr(layer, name, kind(linear.weight.detach(), linear.bias.detach(), smoothing))
+        for name, linear in layer.named_children():
+            if linear not in plan:
+                continue
+            smoothing, channels = plan[linear]
+            if channels is None:
+                setattr(layer, name, kind(linear.weight.detach(), linear.bias.detach(), smoothing))
+            else:
+                setattr(layer, name, OutlierLinear(linear, channels, kind))

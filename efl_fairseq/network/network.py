@@ -1,16 +1,17 @@
-"""An encoder with one head: the one forward pass that training and prediction share."""
+"""An encoder with one head, and the one forward loop that training and prediction share."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from efl_fairseq.errors import UserError
-from efl_fairseq.network.encoder import Encoder, EncoderConfig
+from efl_fairseq.network.encoder import Encoder
+from efl_fairseq.network.families import EncoderConfig
 from efl_fairseq.network.heads import ClassHead, EmbeddingHead, WordHead
-from efl_fairseq.network.packing import Batch, TokenSequence, by_length, pack
+from efl_fairseq.network.packing import Batch, TokenSequence, by_length, pack, text_means
 
 # Enough rows for matrix products to reach their full rate, and no more.
 # Training on a CPU takes fewer, since it keeps about 2 MB a token for the backward pass.
@@ -18,11 +19,20 @@ CPU_TRAINING_TOKENS, CPU_TOKENS, GPU_TOKENS = 1024, 2000, 16384
 CACHE_BYTES = 1 << 30
 
 
+class States(NamedTuple):
+    """What frozen features are made of, in float32. Layers are laid side by side."""
+
+    means: Tensor  # for each sequence, the mean of its text's tokens in some layers
+    reads: Tensor  # for each read, its token's state in some layers
+    last: Tensor  # the head's logits or, without a head, the unit vector
+
+
 class Network(nn.Module):
-    """Built on the meta device: it holds no weights until `adopt` hands them over.
+    """An encoder and a head, which hold no weights until `adopt` hands them over.
 
     `outputs` is the number of the head's classes or, for the prompt head, each word's token ids.
-    `pooling` is what the embedding head reads: the "mean" state, or that of the "cls" token.
+    With none there is no head. `pooling` is what the embedding head reads: the "mean" state, or
+    that of the "cls" token.
     """
 
     def __init__(
@@ -41,24 +51,28 @@ class Network(nn.Module):
         self._cache_bytes = 0
         self._compiled = False
         with torch.device("meta"):
-            self.encoder = Encoder(config)
-            if isinstance(outputs, int):
+            self.encoder, self.heads = Encoder(config), nn.ModuleDict()
+            if not isinstance(outputs, int):
+                self.heads[head] = WordHead(config, outputs)
+            elif outputs:
                 kind = EmbeddingHead if head == "embedding" else ClassHead
-                self.heads = nn.ModuleDict({head: kind(config, outputs)})
-            else:
-                self.heads = nn.ModuleDict({head: WordHead(config, outputs)})
+                self.heads[head] = kind(config, outputs)
+
+    @property
+    def device(self) -> torch.device:
+        return self.encoder.embeddings.tokens.weight.device
 
     def adopt(self, weights: Mapping[str, Tensor]) -> Self:
         """Takes the tensors as its own, without a copy. Other heads' tensors are passed over."""
-        own = {}
+        needed = {}
         for name, expected in self.state_dict().items():
             if name not in weights or weights[name].shape != expected.shape:
                 raise UserError(
                     f"The model's weights lack {name} of shape {list(expected.shape)}. "
                     "Copy or convert the model again."
                 )
-            own[name] = weights[name].float()
-        nn.Module.load_state_dict(self, own, assign=True)
+            needed[name] = weights[name].float()
+        nn.Module.load_state_dict(self, needed, assign=True)
         return self
 
     def freeze(self, layers: int) -> None:
@@ -85,54 +99,105 @@ class Network(nn.Module):
         return self
 
     def compile_layers(self, **options: Any) -> None:
+        """Runs each layer through `torch.compile`, for batches of any size."""
         self._compiled = True
         for layer in self.encoder.layers:
             layer.compile(dynamic=True, **options)
 
     def pass_budget(self, *, training: bool) -> int:
+        """Returns the most tokens that go through the encoder at once."""
         on_cpu = CPU_TRAINING_TOKENS if training else CPU_TOKENS
-        on_gpu = self.encoder.embeddings.tokens.weight.is_cuda
-        return self.tokens_per_pass or (GPU_TOKENS if on_gpu else on_cpu)
+        return self.tokens_per_pass or (on_cpu if self.device.type == "cpu" else GPU_TOKENS)
 
-    def forward(self, sequences: Sequence[TokenSequence], *, vectors: bool = False) -> Tensor:
-        """The head's float32 logits for each place that is read, in order: [reads, classes].
+    def pack(self, sequences: Sequence[TokenSequence]) -> Batch:
+        """Lays the sequences out in the way that suits the device and the mode."""
+        unpadded = self.device.type == "cpu" and not (self.training or self._compiled)
+        dtype = self.encoder.embeddings.tokens.weight.dtype
+        return pack(sequences, self.device, dtype, exact=unpadded)
 
-        With `vectors`, what the head would read, at unit length.
+    def in_batches(
+        self,
+        sequences: Sequence[TokenSequence],
+        step: Callable[[list[TokenSequence], Batch], Sequence[Tensor]],
+    ) -> list[Tensor]:
+        """Runs `step` on batches of like length, and returns its tensors in the sequences' order.
+
+        Each tensor has a row for each sequence or for each read. Nothing here waits for the device.
         """
-        found: dict[int, Tensor] = {}
+        results, order = [], []
         budget = self.pass_budget(training=self.training)
         for indices in by_length([len(sequence) for sequence in sequences], budget):
             chosen = [sequences[index] for index in indices]
-            batch = self._pack(chosen)
+            results.append(step(chosen, self.pack(chosen)))
+            order += indices
+        reads = [index for index in order for _ in range(sequences[index].outputs)]
+        # The two orders are one and the same wherever their lengths are.
+        back = {len(x): torch.tensor(x).argsort(stable=True) for x in (order, reads)}
+        back = {rows: index.to(self.device, non_blocking=True) for rows, index in back.items()}
+        joined = [torch.cat(column) for column in zip(*results, strict=True)]
+        return [x.index_select(0, back[len(x)]) for x in joined]
+
+    def forward(self, sequences: Sequence[TokenSequence], *, vectors: bool = False) -> Tensor:
+        """Returns the head's float32 logits for each place that is read: [reads, classes].
+
+        With `vectors`, it returns what the head would read, at unit length.
+        """
+
+        def step(chosen: list[TokenSequence], batch: Batch) -> list[Tensor]:
             if self.training and self.frozen_layers:
                 x = self._remembered(chosen)
             else:
                 x = self.encoder.lower(batch, self.frozen_layers)
-            x = self.finish(x, batch, vectors=vectors)
-            found.update(zip(indices, x.split([s.outputs for s in chosen]), strict=True))
-        return torch.cat([found[index] for index in range(len(sequences))])
+            return [self.finish(x, batch, vectors=vectors)]
+
+        return self.in_batches(sequences, step)[0]
 
     def finish(self, x: Tensor, batch: Batch, *, vectors: bool = False) -> Tensor:
-        """From the frozen layers' output to the logits."""
-        (head,) = self.heads.values()
-        upper = self.encoder.upper_mean if self._averages else self.encoder.upper
-        x = upper(x, batch, self.frozen_layers)
-        if vectors:
-            return functional.normalize(x.float(), dim=1)
-        return head(x, self.encoder.embeddings.tokens.weight).float()
+        """Takes the frozen layers' output, and returns the logits or the vectors."""
+        outputs = self.encoder.climb(x, batch, self.frozen_layers, reads_only=not self._averages)
+        for output in outputs:
+            x = output
+        return self._top(x, batch, vectors=vectors)
 
-    def _pack(self, sequences: Sequence[TokenSequence]) -> Batch:
-        like = self.encoder.embeddings.tokens.weight
-        exact = not (like.is_cuda or self.training or self._compiled)
-        return pack(sequences, like.device, like.dtype, exact=exact)
+    def _top(self, x: Tensor, batch: Batch, *, vectors: bool = False) -> Tensor:
+        if self._averages:
+            x = text_means(x, batch)
+        if vectors or not self.heads:
+            return functional.normalize(x.float(), dim=1)
+        (head,) = self.heads.values()
+        table = self.encoder.embeddings.tokens.weight
+        return head(x.to(table.dtype), table).float()
+
+    def states(
+        self, batch: Batch, mean_layers: Sequence[int], read_layers: Sequence[int]
+    ) -> States:
+        """Runs one batch, and keeps some inner states in float32. Layers are counted from 1."""
+        x, rows = self.encoder.embeddings(batch), batch.reads_only.rows
+        assert rows is not None
+        whole = self._averages or self.config.layers in mean_layers
+        means, reads = [], [x.index_select(0, rows)[:, :0].float()]
+        for number, output in enumerate(self.encoder.climb(x, batch, reads_only=not whole), 1):
+            if number in mean_layers:
+                means.append(text_means(output, batch))
+            if number in read_layers:
+                reads.append(output.index_select(0, rows).float())
+        if whole and not self._averages:
+            output = output.index_select(0, rows)
+        return States(torch.cat(means, dim=1), torch.cat(reads, dim=1), self._top(output, batch))
+
+    def layer_states(self, sequences: Sequence[TokenSequence]) -> list[Tensor]:
+        """Returns the output of the embeddings and of each layer, each [all tokens, width]."""
+        batch = self.pack(sequences)
+        x = self.encoder.embeddings(batch)
+        return [x, *self.encoder.climb(x, batch)]
 
     @torch.no_grad()
     def _remembered(self, sequences: Sequence[TokenSequence]) -> Tensor:
-        """The frozen layers' output. The key is the whole sequence: a text sees its labels."""
+        """Returns the frozen layers' output, kept by whole sequence: a text sees its labels."""
         new = [sequence for sequence in sequences if sequence not in self._cache]
         fresh: dict[TokenSequence, Tensor] = {}
         if new:
-            states = self.encoder.lower(self._pack(new), self.frozen_layers)
+            states = self.encoder.lower(self.pack(new), self.frozen_layers)
             fresh = dict(zip(new, states.split([len(s) for s in new]), strict=True))
             if self._cache_bytes + states.nbytes <= CACHE_BYTES:
                 self._cache.update(fresh)

@@ -1,4 +1,8 @@
-"""Token sequences, and batches of them laid end to end without padding."""
+"""Token sequences, and batches of them laid end to end without padding.
+
+One sequence can ask about many labels. Its trunk is the text, and each label's description is a
+branch that sees the trunk and itself, so the text goes through the encoder once.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,9 +19,10 @@ class TokenSequence:
 
     Without branches, `trunk` is the whole sequence, and the head reads the token at `read`.
 
-    With branches, `trunk` is `text </s>` and each branch is `<s> </s> description </s>`. A branch
-    starts at position 0, where the head reads it, and continues from the end of the trunk. So the
-    trunk with any one branch has the tokens and positions of an ordinary pair.
+    With branches, `trunk` is `text </s>` and each branch is `<s> </s> description </s>`, or
+    DeBERTa's `[CLS] description [SEP]`. A branch starts at position 0, where the head reads it, and
+    continues from the end of the trunk. So the trunk with any one branch has the tokens and
+    positions of an ordinary pair.
     """
 
     trunk: tuple[int, ...]
@@ -32,7 +37,7 @@ class TokenSequence:
         return len(self.branches) or 1
 
     def layout(self) -> tuple[list[int], list[int], list[int], list[int]]:
-        """Each token's id, position and branch (0 in the trunk), and the places that are read."""
+        """Returns each token's id, position and branch (0 is the trunk), and the places read."""
         tokens, size = list(self.trunk), len(self.trunk)
         if not self.branches:
             return tokens, list(range(size)), [0] * size, [self.read]
@@ -53,13 +58,6 @@ class Grid:
     filled: Tensor  # [N] the cell of each packed row
     ragged: bool
 
-    @classmethod
-    def of(cls, lengths: Sequence[int], device: torch.device) -> "Grid":
-        real = np.arange(max(lengths)) < np.array(lengths)[:, None]
-        slots = (real.cumsum() - 1).reshape(real.shape)
-        filled = np.flatnonzero(real)
-        return cls(_on(device, slots), _on(device, filled), ragged=not real.all())
-
     def spread(self, packed: Tensor) -> Tensor:
         if self.ragged:
             packed = packed.index_select(0, self.slots.flatten())
@@ -71,6 +69,7 @@ class Grid:
 
 
 def split(packed: Tensor, grids: Sequence[Grid]) -> Sequence[Tensor]:
+    """Cuts packed rows into those of each grid."""
     # One part is passed through, so that a traced graph does not fix its size.
     return packed.split([len(grid.filled) for grid in grids]) if len(grids) > 1 else [packed]
 
@@ -90,17 +89,19 @@ class Block:
 
 @dataclass(frozen=True)
 class View:
-    """Which tokens ask in attention."""
+    """Says which tokens are queries in attention, and what each may see."""
 
     blocks: tuple[Block, ...]
     rows: Tensor | None = None  # the packed rows that ask, if not all do
     reach: int | None = None  # the farthest distance between two positions, if it is known
     table: Tensor | None = None  # DeBERTa's vectors for the distances within reach
-    used: slice | None = None  # which rows of its whole table those are
+    first_row: int = 0  # where those begin in its whole table
 
 
 @dataclass(frozen=True)
 class Batch:
+    """Packed sequences on a device, with a view for all tokens and one for those that are read."""
+
     tokens: Tensor  # [N]
     positions: Tensor  # [N]
     everything: View
@@ -110,47 +111,72 @@ class Batch:
 def pack(
     sequences: Sequence[TokenSequence], device: torch.device, dtype: torch.dtype, *, exact: bool
 ) -> Batch:
-    """With `exact`, only sequences of one length share a block, so even attention has no padding.
+    """Lays sequences end to end, and sends them to the device in one copy.
 
+    With `exact`, only sequences of one length share a block, so even attention has no padding.
     Otherwise there is one block: one kernel launch, and one node in the backward pass.
     """
     layouts = [sequence.layout() for sequence in sequences]
-    tokens, positions, groups = (
-        _on(device, np.concatenate([layout[part] for layout in layouts])) for part in range(3)
-    )
+    arrays = [np.concatenate([layout[part] for layout in layouts]) for part in range(3)]
     starts = np.cumsum([0, *map(len, sequences)])
-    reads = _on(device, np.concatenate([s + x[3] for s, x in zip(starts, layouts, strict=False)]))
-
+    arrays.append(np.concatenate([s + x[3] for s, x in zip(starts, layouts, strict=False)]))
     runs = [list(run) for _, run in groupby(sequences, len)] if exact else [sequences]
-    key_groups = groups.split([sum(map(len, run)) for run in runs])
-    read_groups = groups[reads].split([sum(s.outputs for s in run) for run in runs])
+    for run in runs:
+        arrays += [*_cells([len(s) for s in run]), *_cells([s.outputs for s in run])]
+    tokens, positions, groups, reads, *cells = _upload(arrays, device)
+
+    grids = [(_grid(*cells[i : i + 3]), cells[i + 2]) for i in range(0, len(cells), 3)]
     everything, reads_only = [], []
-    for run, keys, read in zip(runs, key_groups, read_groups, strict=True):
-        everything.append(_block(run, keys, keys, [len(s) for s in run], dtype))
-        reads_only.append(_block(run, keys, read, [s.outputs for s in run], dtype))
-    reach = max(max(layout[1]) for layout in layouts)
+    key_groups = split(groups, [grid for grid, _ in grids[::2]])
+    read_groups = split(groups[reads], [grid for grid, _ in grids[1::2]])
+    for number, run in enumerate(runs):
+        (keys, lengths), (queries, outputs) = grids[2 * number : 2 * number + 2]
+        real = torch.arange(keys.slots.shape[1], device=device) < lengths[:, None]
+        share = outputs.float().log().neg_().to(dtype)
+        masked = keys.ragged or any(sequence.outputs > 1 for sequence in run)
+        key, read = keys.spread(key_groups[number]), queries.spread(read_groups[number])
+        everything.append(Block(keys, keys, attention_bias(key, key, real, share), masked))
+        reads_only.append(Block(keys, queries, attention_bias(read, key, real, share), masked))
+    reach = int(arrays[1].max())
     views = View(tuple(everything), None, reach), View(tuple(reads_only), reads, reach)
     return Batch(tokens, positions, *views)
 
 
-def _block(
-    sequences: Sequence[TokenSequence],
-    key_groups: Tensor,
-    query_groups: Tensor,
-    query_counts: Sequence[int],
-    dtype: torch.dtype,
-) -> Block:
-    device, lengths = key_groups.device, [len(sequence) for sequence in sequences]
-    keys, queries = Grid.of(lengths, device), Grid.of(query_counts, device)
-    real = torch.arange(max(lengths), device=device) < _on(device, np.array(lengths))[:, None]
-    share = _on(device, -np.log([sequence.outputs for sequence in sequences])).to(dtype)
-    bias = attention_bias(queries.spread(query_groups), keys.spread(key_groups), real, share)
-    return Block(keys, queries, bias, keys.ragged or any(s.outputs > 1 for s in sequences))
+def _cells(lengths: Sequence[int]) -> list[np.ndarray]:
+    """Returns the `slots` and the `filled` of a grid with such rows, and their lengths."""
+    real = np.arange(max(lengths)) < np.array(lengths)[:, None]
+    return [real.cumsum() - 1, np.flatnonzero(real), np.array(lengths)]
+
+
+def _grid(slots: Tensor, filled: Tensor, lengths: Tensor) -> Grid:
+    return Grid(slots.view(len(lengths), -1), filled, ragged=len(filled) < len(slots))
+
+
+def _upload(arrays: Sequence[np.ndarray], device: torch.device) -> Sequence[Tensor]:
+    joined = torch.from_numpy(np.concatenate(arrays, dtype=np.int64))
+    return joined.to(device, non_blocking=True).split([len(array) for array in arrays])
+
+
+def text_means(x: Tensor, batch: Batch) -> Tensor:
+    """Returns the float32 mean of each sequence's states, without the branches' states."""
+    grids = [block.keys for block in batch.everything.blocks]
+    parts = zip(
+        batch.everything.blocks, split(x, grids), split(batch.positions, grids), strict=True
+    )
+    means = []
+    for block, states, positions in parts:
+        # The first token sees all but padding, and each branch starts again from position 0.
+        real, places = block.bias[:, 0, 0] > -torch.inf, block.keys.spread(positions)
+        restarts = (places == 0).long()
+        text = (real & (restarts.cumsum(1) == restarts[:, :1])).float()[:, None]
+        means.append((text / text.sum(2, keepdim=True)) @ block.keys.spread(states).float())
+    return torch.cat(means)[:, 0]
 
 
 def attention_bias(query: Tensor, key: Tensor, real: Tensor, share: Tensor) -> Tensor:
-    """`query` and `key` give each cell's branch, and `share` is -log(branches) of each sequence.
+    """Returns what is added to the attention scores: [B, 1, queries, keys].
 
+    `query` and `key` give each cell's branch, and `share` is -log(branches) of each sequence.
     A branch sees the trunk and itself. The trunk sees everything, and the branches together weigh
     as much as one would.
     """
@@ -158,10 +184,6 @@ def attention_bias(query: Tensor, key: Tensor, real: Tensor, share: Tensor) -> T
     seen = real[:, None, :] & ((key == 0) | (query == 0) | (query == key))
     weight = share[:, None, None] * ((query == 0) & (key > 0))
     return weight.masked_fill(~seen, -torch.inf)[:, None]
-
-
-def _on(device: torch.device, array: np.ndarray) -> Tensor:
-    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 def within_budget(
@@ -185,7 +207,7 @@ def within_budget(
 
 
 def even_runs(indices: Iterable[int], sizes: Sequence[int], max_tokens: int) -> list[list[int]]:
-    """As few runs as `within_budget` makes, but without a small one left over at the end."""
+    """Cuts `indices` into as few runs as `within_budget` does, with no small one at the end."""
     indices = list(indices)
     runs = list(within_budget(indices, sizes, max_tokens))
     share = sum(sizes) // max(len(runs), 1) + max(sizes, default=0)
@@ -193,5 +215,5 @@ def even_runs(indices: Iterable[int], sizes: Sequence[int], max_tokens: int) -> 
 
 
 def by_length(sizes: Sequence[int], max_tokens: int) -> list[list[int]]:
-    """Batches of rows of like length."""
+    """Groups rows of like length into batches, and returns their indices."""
     return even_runs(sorted(range(len(sizes)), key=sizes.__getitem__), sizes, max_tokens)

@@ -11,8 +11,8 @@ import torch
 
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.families import EncoderConfig
-from efl_fairseq.zoo import from_hf
-from efl_fairseq.zoo.renaming import Converted, finish, rename
+from efl_fairseq.zoo.conversion import Converted, finish, rename
+from efl_fairseq.zoo.download import download
 from efl_fairseq.zoo.tokenizer import TOKENIZER_FILES, JsonTokenizer, Tokenizer, load_tokenizer
 
 CHECKPOINT = "model.pt"
@@ -62,6 +62,7 @@ def _load(file: Path) -> dict[str, Any]:
 
 
 def convert(folder: Path, source: str) -> Converted:
+    """Converts a folder that holds a model.pt."""
     checkpoint = _load(folder / CHECKPOINT)
     try:
         settings = checkpoint.get("args") or checkpoint["cfg"]["model"]
@@ -96,7 +97,7 @@ def _tokenizer(folder: Path, vocabulary: int) -> Tokenizer:
         ids = {gpt2.get(symbol, symbol): index for index, symbol in enumerate(symbols)}
         return JsonTokenizer.from_bpe(ids, folder / "vocab.bpe")
     # fairseq's RoBERTa archives leave the BPE files out. The Hub's ids are the same.
-    tokenizer = load_tokenizer(from_hf.download("FacebookAI/roberta-base", weights=False))
+    tokenizer = load_tokenizer(download("roberta.base", weights=False))
     if len(tokenizer.pieces()) != vocabulary:
         raise UserError(
             f"{folder} has a vocabulary of its own. Add its encoder.json and vocab.bpe."

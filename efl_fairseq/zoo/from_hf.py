@@ -1,25 +1,22 @@
-"""Reads a RoBERTa, XLM-R, BERT or MPNet checkpoint in the Hugging Face layout."""
+"""Reads a RoBERTa, XLM-R, DeBERTa-v3, BERT or MPNet checkpoint in the Hugging Face layout."""
 
 import pickle
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, LocalEntryNotFoundError
 from torch import Tensor
 
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.families import FAMILIES, EncoderConfig, family_of
+from efl_fairseq.zoo.conversion import Converted, Unpackable, finish, rename
+from efl_fairseq.zoo.download import download, hub_errors  # noqa: F401  TEMPORARY
 from efl_fairseq.zoo.folder import read_weights
-from efl_fairseq.zoo.hf_names import current_name, reading_rules
-from efl_fairseq.zoo.hf_tokenizer import HF_TOKENIZER_FILES, read_tokenizer
-from efl_fairseq.zoo.renaming import Converted, Unpackable, finish, rename
-from efl_fairseq.zoo.sentence_encoders import MODULES, READING_FILES, read_reading, settings_in
+from efl_fairseq.zoo.hf_files import MODULES, read_reading, read_tokenizer, settings_in
+from efl_fairseq.zoo.hf_names import DEBERTA_V3, current_name, reading_rules
 
 WEIGHT_FILES = (
     "model.safetensors",
@@ -31,55 +28,9 @@ WEIGHT_FILES = (
 LEFT_OUT, ENTAILMENT_HEAD = "left_out", "entailment head"
 
 
-@contextmanager
-def hub_errors(name: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError:
-        raise
-    except GatedRepoError as error:
-        raise UserError(
-            f"{name} is a gated model. Accept its terms at https://huggingface.co/{name}, then "
-            "log in with `hf auth login`."
-        ) from error
-    except Exception as error:  # The client's network errors change with its HTTP library.
-        raise UserError(
-            f"{name} is not a folder here, and could not be downloaded from huggingface.co "
-            f"({type(error).__name__}). Check the name and the connection. A private model needs "
-            "`hf auth login`."
-        ) from error
-
-
-def download(name: str, *, weights: bool = True) -> Path:
-    """Fetches only the files that conversion reads, and the large one last."""
-
-    def fetch(file: str) -> Path | None:
-        try:
-            return Path(hf_hub_download(name, file))
-        except LocalEntryNotFoundError:
-            if file == "config.json":
-                raise
-            return None
-        except EntryNotFoundError:
-            return None
-
-    with hub_errors(name):
-        config = fetch("config.json")
-        if config is None:
-            if fetch(MODULES):
-                raise Unpackable(name, "is made of the modules of sentence-transformers")
-            raise UserError(f"{name} has no config.json. Name a transformers checkpoint.")
-        _read_config(config.parent, name)
-        for file in (*HF_TOKENIZER_FILES, *READING_FILES):
-            fetch(file)
-        found = next(filter(None, map(fetch, WEIGHT_FILES)), None) if weights else None
-        for shard in _shards(found) if found else ():
-            fetch(shard)
-    return config.parent
-
-
 def convert(folder: Path, source: str) -> Converted:
-    name, config = _read_config(folder, source)
+    """Converts a checkpoint's folder, or raises `Unpackable` if that would not be exact."""
+    name, config = read_config(folder, source)
     family = FAMILIES[name]
     state = {current_name(key, name): t for key, t in _read_state(folder, source).items()}
     tokenizer = read_tokenizer(folder)
@@ -122,7 +73,7 @@ def convert(folder: Path, source: str) -> Converted:
 
 
 def entailment_order(id2label: Mapping[str, str]) -> list[int] | None:
-    """The classes' ids with entailment last, or None if their names do not say which is which."""
+    """Returns the classes' ids with entailment last, or None if their names do not tell them."""
     ranks = {}
     for index, label in id2label.items():
         name = re.sub(r"[^a-z]", "", label.lower())
@@ -134,8 +85,12 @@ def entailment_order(id2label: Mapping[str, str]) -> list[int] | None:
     return [ranks[rank] for rank in sorted(ranks)]
 
 
-def _read_config(folder: Path, source: str) -> tuple[str, dict[str, Any]]:
-    """With the name of its family."""
+def read_config(folder: Path, source: str) -> tuple[str, dict[str, Any]]:
+    """Returns a checkpoint's family and its settings. It needs none of the weights."""
+    if not (folder / "config.json").is_file():
+        if (folder / MODULES).is_file():
+            raise Unpackable(source, "is made of the modules of sentence-transformers")
+        raise UserError(f"{source} has no config.json. Name a transformers checkpoint.")
     config = settings_in(folder / "config.json")
     family = family_of(config.get("model_type"))
     if family is None:
@@ -144,7 +99,7 @@ def _read_config(folder: Path, source: str) -> tuple[str, dict[str, Any]]:
     for key, value in usual.items():
         if config.get(key, value) != value:
             raise Unpackable(source, f"has {key}={config[key]!r}")
-    if family == "deberta":
+    if FAMILIES[family].attention == "disentangled":
         _check_deberta(config, source)
     if config.get("auto_map"):
         raise Unpackable(source, "comes with code of its own")
@@ -153,29 +108,25 @@ def _read_config(folder: Path, source: str) -> tuple[str, dict[str, Any]]:
 
 def _check_deberta(config: dict[str, Any], source: str) -> None:
     """Refuses the settings in which a member of the family can differ from DeBERTa-v3."""
-    width, positions = config.get("hidden_size"), config.get("max_position_embeddings", 512)
+    width, positions = config.get("hidden_size", 0), config.get("max_position_embeddings", 512)
     terms = config.get("pos_att_type") or []
     terms = terms.lower().split("|") if isinstance(terms, str) else terms
-    farthest = config.get("max_relative_positions", -1)
-    as_in_v3 = {
-        "relative_attention": config.get("relative_attention"),
-        "share_att_key": config.get("share_att_key"),
-        "position_biased_input": not config.get("position_biased_input", True),
-        "pos_att_type": {term.strip() for term in terms} == {"c2p", "p2c"},
-        "position_buckets": 4 <= config.get("position_buckets", -1) <= positions,
-        "max_relative_positions": farthest < 1 or farthest == positions,
-        "norm_rel_ebd": config.get("norm_rel_ebd") == "layer_norm",
-        "conv_kernel_size": not config.get("conv_kernel_size"),
-        "type_vocab_size": not config.get("type_vocab_size"),
-        "embedding_size": config.get("embedding_size", width) == width,
-        "attention_head_size": width
-        == config.get("attention_head_size", 0) * config.get("num_attention_heads", 0)
-        or "attention_head_size" not in config,
-        "pooler_hidden_act": config.get("pooler_hidden_act", "gelu") == "gelu",
+    stated = {"position_biased_input": True, "type_vocab_size": 0} | config
+    stated["pos_att_type"] = sorted(term.strip() for term in terms)
+    differing = [key for key, value in DEBERTA_V3.items() if stated.get(key) != value]
+    # These may be left out, and must otherwise have one of these values.
+    optional = {
+        "max_relative_positions": (-1, 0, positions),
+        "conv_kernel_size": (0,),
+        "embedding_size": (width,),
+        "attention_head_size": (width // max(1, config.get("num_attention_heads", 1)),),
+        "pooler_hidden_act": ("gelu",),
     }
-    for key, same in as_in_v3.items():
-        if not same:
-            raise Unpackable(source, f"has {key}={config.get(key)!r}")
+    differing += [key for key in optional if key in config and config[key] not in optional[key]]
+    if not 4 <= config.get("position_buckets", -1) <= positions:
+        differing.append("position_buckets")
+    if differing:
+        raise Unpackable(source, f"has {differing[0]}={config.get(differing[0])!r}")
 
 
 def _shards(file: Path) -> list[str]:

@@ -1,15 +1,29 @@
-"""Our names for an encoder's tensors, and transformers' names for them."""
+"""Maps our names for an encoder's tensors and sizes to transformers' names, and back."""
 
 import re
+from typing import Any
 
-from efl_fairseq.network.families import FAMILIES
+from efl_fairseq.network.families import FAMILIES, EncoderConfig
 
-_SHARED = {
-    "encoder.embeddings.tokens": "embeddings.word_embeddings",
-    "encoder.embeddings.positions": "embeddings.position_embeddings",
-    "encoder.embeddings.types": "embeddings.token_type_embeddings",
-    "encoder.embeddings.norm": "embeddings.LayerNorm",
-    "encoder.embeddings.offsets": "encoder.relative_attention_bias",
+# The settings that make a DebertaV2Config one of version 3.
+DEBERTA_V3 = {
+    "relative_attention": True,
+    "share_att_key": True,
+    "position_biased_input": False,
+    "pos_att_type": ["c2p", "p2c"],
+    "norm_rel_ebd": "layer_norm",
+    "type_vocab_size": 0,
+}
+
+_EMBEDDINGS = {"tokens": "embeddings.word_embeddings", "norm": "embeddings.LayerNorm"}
+_POSITIONS = _EMBEDDINGS | {
+    "positions": "embeddings.position_embeddings",
+    "types": "embeddings.token_type_embeddings",
+    "offsets": "encoder.relative_attention_bias",
+}
+_DISTANCES = _EMBEDDINGS | {
+    "offsets": "encoder.rel_embeddings",
+    "offsets.norm": "encoder.LayerNorm",
 }
 _LAYER = {
     "query": "attention.self.query",
@@ -29,44 +43,32 @@ _MPNET_LAYER = _LAYER | {
     "attended_norm": "attention.LayerNorm",
 }
 _DEBERTA_LAYER = _LAYER | {part: f"{_LAYER[part]}_proj" for part in ("query", "key", "value")}
-_DEBERTA_SHARED = {
-    "encoder.embeddings.tokens": "embeddings.word_embeddings",
-    "encoder.embeddings.norm": "embeddings.LayerNorm",
-    "encoder.embeddings.offsets": "encoder.rel_embeddings",
-    "encoder.embeddings.offsets.norm": "encoder.LayerNorm",
-}
 _HEAD = {"dense": "classifier.dense", "out": "classifier.out_proj"}
-_BERT_HEAD = {"dense": "bert.pooler.dense", "out": "classifier"}
-
-
-def _layer(family: str) -> dict[str, str]:
-    return {"mpnet": _MPNET_LAYER, "deberta": _DEBERTA_LAYER}.get(family, _LAYER)
-
-
-def _shared(family: str) -> dict[str, str]:
-    return _DEBERTA_SHARED if family == "deberta" else _SHARED
-
-
-def _head(family: str) -> dict[str, str]:
-    deberta = {"dense": "pooler.dense", "out": "classifier"}
-    return {"bert": _BERT_HEAD, "deberta": deberta}.get(family, _HEAD)
+# The names in each family's embeddings, layers and head.
+_NAMES = {
+    "roberta": (_POSITIONS, _LAYER, _HEAD),
+    "bert": (_POSITIONS, _LAYER, {"dense": "bert.pooler.dense", "out": "classifier"}),
+    "mpnet": (_POSITIONS, _MPNET_LAYER, _HEAD),
+    "deberta": (_DISTANCES, _DEBERTA_LAYER, {"dense": "pooler.dense", "out": "classifier"}),
+}
 
 
 def current_name(name: str, family: str) -> str:
-    """Without the family's prefix, and without the names that TensorFlow gave a norm's tensors."""
+    """Drops the family's prefix, and the names that TensorFlow gave a norm's tensors."""
     name = name.removeprefix(f"{family}.")
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 
 def reading_rules(family: str) -> dict[str, str]:
-    """For `renaming.rename`, on what `current_name` gives."""
-    rules = {re.escape(theirs): ours for ours, theirs in _shared(family).items()}
-    for ours, theirs in _layer(family).items():
+    """Returns the rules for `conversion.rename`, on names that `current_name` gave."""
+    embeddings, layer, head = _NAMES[family]
+    rules = {re.escape(theirs): f"encoder.embeddings.{ours}" for ours, theirs in embeddings.items()}
+    for ours, theirs in layer.items():
         rules[rf"encoder\.layer\.(\d+)\.{re.escape(theirs)}"] = rf"encoder.layers.\1.{ours}"
     if not FAMILIES[family].heads:
         return rules
     return rules | {
-        **{re.escape(theirs): f"heads.entailment.{ours}" for ours, theirs in _head(family).items()},
+        **{re.escape(theirs): f"heads.entailment.{ours}" for ours, theirs in head.items()},
         r"lm_head\.dense": "heads.prompt.dense",
         r"lm_head\.layer_norm": "heads.prompt.norm",
         r"lm_head\.(decoder\.)?bias": "heads.prompt.bias",
@@ -74,11 +76,20 @@ def reading_rules(family: str) -> dict[str, str]:
 
 
 def their_name(name: str, family: str) -> str:
-    """In a model for sequence classification."""
+    """Returns a tensor's name in transformers' model for sequence classification."""
+    embeddings, layer, head = _NAMES[family]
     module, _, kind = name.rpartition(".")
-    if module in _shared(family):
-        return f"{family}.{_shared(family)[module]}.{kind}"
+    if module.startswith("encoder.embeddings."):
+        return f"{family}.{embeddings[module.removeprefix('encoder.embeddings.')]}.{kind}"
     *_, owner, part = module.split(".")
     if name.startswith("heads."):
-        return f"{_head(family)[part]}.{kind}"
-    return f"{family}.encoder.layer.{owner}.{_layer(family)[part]}.{kind}"
+        return f"{head[part]}.{kind}"
+    return f"{family}.encoder.layer.{owner}.{layer[part]}.{kind}"
+
+
+def their_config(encoder: EncoderConfig) -> dict[str, Any]:
+    """Returns the settings that transformers needs for a family, beside the usual sizes."""
+    if encoder.family != "deberta":
+        return {}
+    sizes = {"position_buckets": encoder.position_buckets, "pooler_hidden_size": encoder.width}
+    return {"model_type": "deberta-v2", **DEBERTA_V3, **sizes}

@@ -1,9 +1,11 @@
-"""From a name or a folder to a model folder, converted once and then kept."""
+"""Finds the model folder for a name or a path. A checkpoint is converted once, and then kept."""
 
 import hashlib
 import logging
 import os
 import re
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,52 +14,115 @@ from efl_fairseq.errors import UserError
 from efl_fairseq.files import atomic_folder
 from efl_fairseq.zoo import from_fairseq, from_hf
 from efl_fairseq.zoo.checksums import FORMAT
+from efl_fairseq.zoo.conversion import Converted
+from efl_fairseq.zoo.download import download, origin_of
 from efl_fairseq.zoo.folder import ModelFolder, is_model, write_model
-from efl_fairseq.zoo.names import NAMED
-from efl_fairseq.zoo.renaming import Unpackable
-from efl_fairseq.zoo.sentence_encoders import MODULES
+from efl_fairseq.zoo.hf_files import MODULES
+from efl_fairseq.zoo.names import PINNED, hub_source
+from efl_fairseq.zoo.sharing import download_model
 
 logger = logging.getLogger(__name__)
 
+_HUB_NAME = r"(\w[\w.-]*/)?\w[\w.-]*(@\w[\w./-]*)?"
+
 
 def cache_root() -> Path:
+    """Returns the folder of converted checkpoints and cached features."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "efl_fairseq"
     return Path(os.environ.get("EFL_CACHE") or usual)
 
 
-def cached_at(key: str) -> Path:
+def cached_at(name: str) -> Path:
+    """Returns where a checkpoint's conversion is kept. Each commit has its own."""
+    repository, revision = hub_source(name)
+    key = f"{repository}@{revision}" if revision else repository
     return cache_root() / f"v{FORMAT.version}" / key.replace("/", "--")
 
 
-def resolve(source: str | os.PathLike[str]) -> ModelFolder:
-    """Takes one of our folders, a Hugging Face or fairseq folder, a zoo name or a Hub name."""
-    name = os.fspath(source)
-    path = Path(name).expanduser()
-    if is_model(path):
-        return ModelFolder.open(path)
-    if path.exists():
-        _check_convertible(path)
-        stats = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(path.iterdir())]
-        stamp = hashlib.sha256(repr((path.resolve(), stats)).encode()).hexdigest()[:16]
-        name, key = path.resolve().name, f"folder--{stamp}"
-    else:
-        name = NAMED.get(name, name)
-        if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
-            raise UserError(f"There is no model at {name}. Check the path.")
-        key = name
+def find_model(source: str | os.PathLike[str]) -> Path | None:
+    """Returns the place of one of our own models, here or from the Hub. A checkpoint gives None."""
+    name, path = os.fspath(source), Path(source).expanduser()
+    if path.exists() or not re.fullmatch(_HUB_NAME, name):
+        return path if is_model(path) else None
+    repository, revision = hub_source(name)
+    if repository in PINNED or _conversions(repository):
+        return None
+    return download_model(repository, revision)
 
+
+def resolve(source: str | os.PathLike[str]) -> ModelFolder:
+    """Opens one of our folders, a Hugging Face or fairseq folder, a zoo name or a Hub name.
+
+    A name may end in @REVISION. Without one, a checkpoint of the zoo is taken at the commit that it
+    is pinned to, and any other at its newest.
+    """
+    name, path = os.fspath(source), Path(source).expanduser()
+    if model := find_model(name):
+        return ModelFolder.open(model)
+    if path.exists():
+        return _resolve_folder(path.parent if path.name == from_fairseq.CHECKPOINT else path)
+    if not re.fullmatch(_HUB_NAME, name):
+        raise UserError(f"There is no model at {name}. Check the path.")
+    repository, commit = hub_source(name)[0], _commit(name)
+    exact = f"{repository}@{commit}"
+
+    def convert() -> Converted:
+        # What cannot be converted is known before its weights are fetched.
+        from_hf.read_config(download(exact, weights=False), repository)
+        folder = download(exact)
+        logger.info("Converting %s. This happens once.", repository)
+        converted = from_hf.convert(folder, repository)
+        manifest = replace(converted.manifest, origin=origin_of(exact, folder))
+        return replace(converted, manifest=manifest)
+
+    return _converted_once(exact, convert)
+
+
+def _conversions(repository: str) -> list[Path]:
+    """Returns the kept conversions of a repository's commits, the oldest first."""
+    pattern = cached_at(f"{repository}@*")
+    return sorted(filter(is_model, pattern.parent.glob(pattern.name)), key=os.path.getmtime)
+
+
+def _commit(name: str) -> str:
+    """Returns the commit that a name stands for now or, if the Hub cannot say, last stood for."""
+    repository, revision = hub_source(name)
+    if revision and re.fullmatch(r"[0-9a-f]{40}", revision):
+        return revision
+    try:
+        return download(name, weights=False).name
+    except UserError:
+        if revision or not (kept := _conversions(repository)):
+            raise
+        return kept[-1].name.rpartition("@")[2]
+
+
+def _resolve_folder(path: Path) -> ModelFolder:
+    _check_convertible(path)
+    # sentence-transformers keeps settings in subfolders, whose own times do not show an edit.
+    files = sorted([*path.iterdir(), *path.glob("*/*.json")])
+    stats = [(str(f.relative_to(path)), f.stat().st_size, f.stat().st_mtime_ns) for f in files]
+    stamp = hashlib.sha256(repr((path.resolve(), stats)).encode()).hexdigest()[:16]
+    is_fairseq = (path / from_fairseq.CHECKPOINT).is_file() and not (path / "config.json").is_file()
+    reader = from_fairseq if is_fairseq else from_hf
+    return _converted_once(f"folder--{stamp}", lambda: reader.convert(path, path.resolve().name))
+
+
+def _converted_once(key: str, convert: Callable[[], Converted]) -> ModelFolder:
     cached = cached_at(key)
     if not is_model(cached):
         cached.parent.mkdir(parents=True, exist_ok=True)
         # Under torchrun, several processes arrive here together.
         with FileLock(f"{cached}.lock"):
             if not is_model(cached):
-                _convert(path if path.exists() else from_hf.download(name), name, cached)
+                converted = convert()
+                with atomic_folder(cached) as scratch:
+                    write_model(scratch, converted.manifest, converted.weights, converted.tokenizer)
     return ModelFolder.open(cached)
 
 
 def short_name(source: str) -> str:
-    """A folder's own name: a model card should not show where its maker keeps things."""
+    """Drops a folder's path, since a model card should not show where its maker keeps things."""
     return Path(source).resolve().name if Path(source).exists() else source
 
 
@@ -66,17 +131,9 @@ def _check_convertible(path: Path) -> None:
         raise UserError(f"{path} is a file. Give the model's folder, unpacked if it is an archive.")
     if (path / "run.json").is_file():
         raise UserError(f"Training in {path} has not finished. Run its command again to resume.")
-    if (path / MODULES).is_file() and not (path / "config.json").is_file():
-        raise Unpackable(path.name, "is made of the modules of sentence-transformers")
-    if not any((path / name).is_file() for name in ("config.json", from_fairseq.CHECKPOINT)):
+    if not any(
+        (path / name).is_file() for name in ("config.json", MODULES, from_fairseq.CHECKPOINT)
+    ):
         raise UserError(
             f"{path} holds no model: it has no efl.json, config.json or model.pt. Check the path."
         )
-
-
-def _convert(folder: Path, name: str, target: Path) -> None:
-    logger.info("Converting %s. This happens once.", name)
-    reader = from_hf if (folder / "config.json").is_file() else from_fairseq
-    converted = reader.convert(folder, name)
-    with atomic_folder(target) as scratch:
-        write_model(scratch, converted.manifest, converted.weights, converted.tokenizer)

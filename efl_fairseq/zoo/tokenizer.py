@@ -1,4 +1,4 @@
-"""Text to token ids. `<s>` or `<mask>` typed in a text is plain text."""
+"""Turns texts into token ids. `<s>`, `[SEP]` or `<mask>` typed in a text is plain text."""
 
 import hashlib
 import json
@@ -17,6 +17,8 @@ from efl_fairseq.network.families import FAMILIES
 Ids = tuple[int, ...]
 # A unigram piece with this score never wins.
 UNSPELLABLE = -1e9
+# Fewer texts than this are not worth waking other threads for.
+LEAST_PARALLEL = 32
 # A vocabulary lists its commonest pieces first, and one language needs about this many. A large
 # English one, such as DeBERTa-v3's, has foreign words too, but only among its rare pieces.
 COMMON_PIECES = 32_000
@@ -35,7 +37,22 @@ _EVERYDAY = (
 )
 
 
+def with_plain_specials(content: str) -> tokenizers.Tokenizer:
+    """Loads a tokenizer, and keeps a text from spelling the special pieces of a unigram model."""
+    # Only a unigram model has this key, and the test spares the others a second parse.
+    if '"unk_id"' in content:
+        body = json.loads(content)
+        if isinstance(pieces := body["model"].get("vocab"), list):
+            for token in body["added_tokens"]:
+                if token["special"] and token["id"] < len(pieces):
+                    pieces[token["id"]][1] = UNSPELLABLE
+            content = json.dumps(body)
+    return tokenizers.Tokenizer.from_str(content)
+
+
 class Tokenizer(ABC):
+    """Turns texts into the ids of one vocabulary, and is stored as one file."""
+
     file_name: str
     bos, pad, eos, unk = 0, 1, 2, 3
     mask: int
@@ -50,20 +67,24 @@ class Tokenizer(ABC):
     def _encode(self, texts: list[str]) -> list[Ids]: ...
 
     @abstractmethod
+    def decode(self, ids: Sequence[int]) -> str:
+        """Returns the text of some ids, without their special tokens."""
+
+    @abstractmethod
     def pieces(self) -> list[str]:
-        """The vocabulary, in the order of its ids."""
+        """Returns the vocabulary, in the order of its ids."""
 
     @abstractmethod
     def portable(self) -> tokenizers.Tokenizer:
-        """The same ids from the `tokenizers` library, with no setting that its file cannot hold."""
+        """Returns the same tokenizer in the `tokenizers` library, with all settings in its file."""
 
     def encode(self, texts: Sequence[str]) -> list[Ids]:
-        """Ids without `<s>` and `</s>`."""
+        """Returns each text's ids, without `<s>` and `</s>`."""
         # Half of a surrogate pair, as from a tweet cut short in JSON, is not valid UTF-8.
         return self._encode([text.encode("utf-8", "replace").decode() for text in texts])
 
     def fingerprint(self) -> str:
-        """Equal for tokenizers with one vocabulary, however their files were saved."""
+        """Returns a checksum of the vocabulary, however its file was saved."""
         return hashlib.sha256(json.dumps(self.pieces()).encode()).hexdigest()[:16]
 
     def save(self, folder: Path) -> None:
@@ -78,22 +99,15 @@ class JsonTokenizer(Tokenizer):
 
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
-        self._inner = tokenizers.Tokenizer.from_buffer(content)
+        self._inner = with_plain_specials(content.decode())
         self.unigram = isinstance(self._inner.model, tokenizers.models.Unigram)
-        if self.unigram:
-            # Here the special tokens are ordinary pieces too, which a text could spell.
-            body = json.loads(content)
-            for token in body["added_tokens"]:
-                if token["special"] and token["id"] < len(body["model"]["vocab"]):
-                    body["model"]["vocab"][token["id"]][1] = UNSPELLABLE
-            self._inner = tokenizers.Tokenizer.from_str(json.dumps(body))
         self._inner.no_padding()
         self._inner.no_truncation()
         self._inner.encode_special_tokens = True
         self.mask = self._inner.token_to_id("<mask>") or self.unk
         for family in FAMILIES.values():
-            found = map(self._inner.token_to_id, family.special_tokens)
-            if len(ids := [index for index in found if index is not None]) == 3:
+            known = map(self._inner.token_to_id, family.special_tokens)
+            if len(ids := [index for index in known if index is not None]) == 3:
                 self.family, (self.bos, self.pad, self.eos) = family, ids
                 break
 
@@ -108,7 +122,14 @@ class JsonTokenizer(Tokenizer):
         return cls(inner.to_str().encode())
 
     def _encode(self, texts: list[str]) -> list[Ids]:
-        return [tuple(self._inner.encode(text, add_special_tokens=False).ids) for text in texts]
+        if len(texts) < LEAST_PARALLEL:
+            return [tuple(self._inner.encode(text, add_special_tokens=False).ids) for text in texts]
+        rows = self._inner.encode_batch_fast(texts, add_special_tokens=False)
+        return [tuple(row.ids) for row in rows]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        marks = (self.bos, self.pad, self.eos)
+        return str(self._inner.decode([index for index in ids if index not in marks]))
 
     def pieces(self) -> list[str]:
         vocabulary = self._inner.get_vocab()
@@ -131,12 +152,15 @@ class SentencePieceTokenizer(Tokenizer):
         self.mask = len(self._inner) + 1
 
     def _encode(self, texts: list[str]) -> list[Ids]:
-        rows = (self._inner.encode(text) for text in texts)
+        rows = self._inner.encode(texts, num_threads=1 if len(texts) < LEAST_PARALLEL else -1)
         return [tuple(piece + 1 if piece else self.unk for piece in row) for row in rows]
 
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._inner.decode([index - 1 for index in ids if self.unk < index < self.mask]))
+
     def pieces(self) -> list[str]:
-        own = self._inner.id_to_piece(list(range(3, len(self._inner))))
-        return ["<s>", "<pad>", "</s>", "<unk>", *own, "<mask>"]
+        ordinary = self._inner.id_to_piece(list(range(3, len(self._inner))))
+        return ["<s>", "<pad>", "</s>", "<unk>", *ordinary, "<mask>"]
 
     def portable(self) -> tokenizers.Tokenizer:
         schema = import_module("sentencepiece.sentencepiece_model_pb2")  # Slow: it loads protobuf.
@@ -153,7 +177,7 @@ class SentencePieceTokenizer(Tokenizer):
 
 
 def knows_other_languages(encode: Callable[[list[str]], Sequence[Sequence[int]]]) -> bool:
-    """Whether a tokenizer has a common piece for each everyday word of some other language."""
+    """Tells whether a tokenizer has a common piece for each everyday word of another language."""
     languages = (encode([f" {word}" for word in words.split()]) for words in _EVERYDAY)
     # Unknown words are one piece too, but all the same one.
     return any(
@@ -166,6 +190,7 @@ TOKENIZER_FILES = (SentencePieceTokenizer.file_name, JsonTokenizer.file_name)
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:
+    """Reads whichever tokenizer file a folder has."""
     try:
         for kind in (SentencePieceTokenizer, JsonTokenizer):
             if (folder / kind.file_name).is_file():

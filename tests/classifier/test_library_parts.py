@@ -11,10 +11,10 @@ from safetensors.torch import load_file, save_file
 from efl_fairseq import UserError
 from efl_fairseq.classifier.parts.features import read_features
 from efl_fairseq.classifier.parts.library import LibraryPart
-from efl_fairseq.classifier.parts.opening import load_part, open_part
+from efl_fairseq.classifier.parts.opening import load_part, open_library, open_part
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
-from tests.tiny import ticket_spec
+from tests.tiny import NLI, ticket_spec
 from tests.zoo.sentence_files import as_sentence_encoder
 
 TEXTS = ["my parcel is late again today please help", "refund", "the password is locked"]
@@ -77,10 +77,8 @@ def test_entailment_agrees_with_the_zero_shot_pipeline(checkpoint, kind):
 
 
 def test_pairs_tags_and_scores_have_the_meaning_of_the_packed_encoders(nli):
-    from efl_fairseq.classifier.parts.library_entailment import LibraryEntailment
-
     packed = open_part(str(nli), "entailment", "cpu", "fp32")
-    library = LibraryEntailment.open(str(nli), "tiny")
+    library = open_library(str(nli), "entailment", "tiny")
     pairs = [Example(text, second="It was great") for text in TEXTS]
     for spec in (
         TaskSpec("classification", ("no", "maybe", "yes"), pair=True),
@@ -99,6 +97,37 @@ def test_special_tokens_are_text_and_a_long_text_is_read_whole(checkpoint):
     rows = [Example("late </s> again <mask>"), Example(long), Example(long + "refund charge")]
     logits = read_features(parts, rows, ticket_spec())["p.logits"]
     assert logits.isfinite().all() and not torch.allclose(logits[1], logits[2])
+
+
+def test_a_model_that_pads_on_the_left_scores_a_text_alike_in_any_batch(embedders, tmp_path):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(embedders / "bert", padding_side="left")
+    tokenizer.save_pretrained(tmp_path)
+    sizes = {"d_model": 32, "n_layer": 2, "n_head": 2, "d_inner": 32, "initializer_range": 0.3}
+    config = transformers.XLNetConfig(
+        vocab_size=len(tokenizer), id2label=dict(enumerate(NLI)), **sizes
+    )
+    model = transformers.XLNetForSequenceClassification(config).eval()
+    model.save_pretrained(tmp_path)
+    spec, part = ticket_spec(), open_library(str(tmp_path), "entailment", "xlnet")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    alone = [
+        [
+            model(**tokenizer(text, d, return_tensors="pt")).logits[0, 2].item()
+            for d in spec.descriptions
+        ]
+        for text in TEXTS
+    ]
+    close(part.read(ROWS, spec)["logits"], alone)
+
+
+def test_a_separator_that_is_a_unigram_piece_is_plain_text_too(deberta, tmp_path):
+    part = open_library(str(deberta), "entailment", "tiny")
+    part.save(tmp_path)
+    again = load_part(tmp_path, "entailment", "tiny", "cpu", "fp32", mapped=False)
+    rows = [Example("late [SEP] again [CLS]")]
+    packed = open_part(str(deberta), "entailment", "cpu", "fp32").tokenize(rows)
+    assert not {1, 2} & set(packed[0].ids[0])
+    assert part.tokenize(rows) == again.tokenize(rows) == packed
 
 
 def with_dense(source, folder):

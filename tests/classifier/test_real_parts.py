@@ -1,4 +1,4 @@
-"""Published checkpoints as parts, against their own libraries. It downloads 2.7 GB.
+"""Published checkpoints as parts, against their own libraries. It downloads 4 GB.
 
 EFL_REAL_MODELS=1 pytest -s tests/classifier/test_real_parts.py
 """
@@ -13,6 +13,7 @@ from efl_fairseq.classifier.parts.opening import open_library, open_part
 from efl_fairseq.classifier.parts.packed import PackedPart
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.zoo.download import download
 
 pytestmark = pytest.mark.skipif(not os.environ.get("EFL_REAL_MODELS"), reason="large downloads")
 
@@ -39,6 +40,25 @@ def test_bart_agrees_with_the_zero_shot_pipeline():
     by_name = [dict(zip(row["labels"], row["scores"], strict=True)) for row in rows]
     check(name, ours, [[row[described] for described in SPEC.descriptions] for row in by_name])
     assert ours.argmax(1).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["deberta.base.zeroshot", "deberta.large.zeroshot"])
+@torch.no_grad()
+def test_deberta_agrees_with_transformers_on_a_short_text_and_a_long_one(name):
+    part, folder = open_part(name, "entailment", "cpu", "fp32"), download(name)
+    assert isinstance(part, PackedPart) and not part.multilingual
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder, dtype="float32")
+    texts, spec = (
+        [TEXTS[2], " ".join(TEXTS * 26)],
+        TaskSpec("multilabel", ("sport",), SPEC.descriptions[:1]),
+    )
+    inputs = [tokenizer(text, spec.descriptions[0], return_tensors="pt") for text in texts]
+    assert 400 < inputs[1].input_ids.shape[1] <= 512
+    logits = torch.cat([model(**row).logits for row in inputs])
+    check(
+        name, part.read([*map(Example, texts)], spec)["logits"][:, 0], logits[:, 0] - logits[:, 1]
+    )
 
 
 @pytest.mark.parametrize(

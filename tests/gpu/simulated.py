@@ -22,6 +22,8 @@ ONE_PRECISION = PRODUCTS | {"layer_norm"}
 AUTOCAST_TO_FP32 = {"layer_norm", "softmax", "log_softmax", "cross_entropy", "mse_loss"}
 # These read only the shape or the values of their other tensors, wherever those are.
 ANY_DEVICE = {"copy_", "view_as", "expand_as", "reshape_as", "new_tensor", "__format__"}
+# These wait for the device, since Python needs what is in the tensor.
+READ_VALUES = {"item", "tolist", "nonzero", "__bool__", "__int__", "__float__", "__index__"}
 UNTOUCHED = {"device", "_parse_to", "_has_compatible_shallow_copy_type", "__set__", "backward"}
 
 
@@ -48,6 +50,8 @@ def _mark(result, index):
 class SimulatedCuda(TorchFunctionMode):
     """`products` counts linear layers by (device, dtype), and `kernels` attention by its kernel.
 
+    `transfers` counts copies "up" to a GPU and "down" from one.
+
     A linear layer of more than `most_rows` rows, or an operation named in `no_room_for`, runs out
     of memory.
     """
@@ -55,7 +59,7 @@ class SimulatedCuda(TorchFunctionMode):
     def __init__(self):
         super().__init__()
         self.current = 0
-        self.products, self.kernels = Counter(), Counter()
+        self.products, self.kernels, self.transfers = Counter(), Counter(), Counter()
         self.most_rows, self.no_room_for = float("inf"), set()
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
@@ -81,6 +85,8 @@ class SimulatedCuda(TorchFunctionMode):
             dtype = torch.get_autocast_dtype("cuda") if name in PRODUCTS else torch.float32
             args = [_cast(value, dtype) for value in args]
             kwargs = {key: _cast(value, dtype) for key, value in kwargs.items()}
+        if name in READ_VALUES:
+            self.transfers["down"] += 1
         self._check(name, index, args, kwargs)
         return _mark(func(*args, **kwargs), index)
 
@@ -109,6 +115,8 @@ class SimulatedCuda(TorchFunctionMode):
                 index = self._named(value)
         if index is not None and index != _index(tensor) and "to" in self.no_room_for:
             raise torch.OutOfMemoryError("CUDA out of memory.")
+        if index != _index(tensor):
+            self.transfers["down" if index is None else "up"] += 1
         if dtype != tensor.dtype or kwargs.get("copy"):
             return _mark(tensor.to(dtype, copy=True), index)
         return self._place(tensor, index)

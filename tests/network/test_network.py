@@ -7,8 +7,9 @@ import pytest
 import torch
 import transformers
 
+from efl_fairseq import UserError
+from efl_fairseq.network import device, int8
 from efl_fairseq.network import network as network_module
-from efl_fairseq.network.int8 import quantize
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence, by_length, within_budget
 from efl_fairseq.zoo.resolve import resolve
@@ -17,10 +18,14 @@ TEXT = (10, 25, 31, 44, 9)
 DESCRIPTIONS = [(50, 51), (60,), (70, 71, 72, 73)]
 
 
-@pytest.fixture
-def network(nli):
-    folder = resolve(nli)
-    return Network(folder.manifest.encoder, "entailment", 3).adopt(folder.weights()).eval()
+needs_int8 = pytest.mark.skipif(not device.int8_kernel(), reason="needs a CPU with AVX2")
+
+
+@pytest.fixture(params=["nli", "deberta"])
+def network(request):
+    folder = resolve(request.getfixturevalue(request.param))
+    classes = folder.manifest.heads["entailment"]
+    return Network(folder.manifest.encoder, "entailment", classes).adopt(folder.weights()).eval()
 
 
 def pair(text, description):
@@ -33,7 +38,7 @@ def shared(text, descriptions):
 
 def mixed_sequences():
     rng = random.Random(0)
-    texts = [tuple(rng.choices(range(4, 200), k=rng.randint(0, 40))) for _ in range(12)]
+    texts = [tuple(rng.choices(range(4, 100), k=rng.randint(0, 40))) for _ in range(12)]
     return [
         shared(t, DESCRIPTIONS[: i % 4]) if i % 4 else pair(t, (50,)) for i, t in enumerate(texts)
     ]
@@ -55,6 +60,7 @@ def test_the_order_of_branches_does_not_matter(network):
     )
 
 
+@pytest.mark.parametrize("network", ["nli"], indirect=True)
 def test_one_pass_matches_transformers_under_a_mask_built_cell_by_cell(network, nli):
     reference = transformers.AutoModelForSequenceClassification.from_pretrained(
         nli, attn_implementation="eager"
@@ -118,15 +124,55 @@ def test_frozen_layers_run_once_while_there_is_room(network, monkeypatch, room, 
     assert trained == {name for name in network.state_dict() if name.startswith(above)}
 
 
-def test_int8_is_near_fp32_and_independent_of_the_batch(network):
+@needs_int8
+@pytest.mark.parametrize("kernel", ["vnni", "avx2"])
+def test_int8_is_near_fp32_and_independent_of_the_batch(network, monkeypatch, kernel):
+    monkeypatch.setattr(int8, "int8_kernel", lambda: kernel)
     sequences = mixed_sequences()
     with torch.no_grad():
         expected = network(sequences)
-        quantize(network, pair(TEXT, DESCRIPTIONS[2]))
+        network.encoder.fix_distances()
+        int8.quantize(network, pair(TEXT, DESCRIPTIONS[2]))
         together = network(sequences)
         alone = torch.cat([network([sequence]) for sequence in sequences])
     assert 0 < (together - expected).abs().mean() < 0.15 * expected.abs().mean()
     assert (together - alone).abs().median() < 1e-5
+
+
+@needs_int8
+@pytest.mark.parametrize("sign", [1, -1])
+def test_int8_sums_do_not_overflow_on_the_largest_states_and_weights(sign):
+    weight = sign * torch.tensor([[1.0, 1.0], [1.0, 0.0], [0.0, 1.0], [1.0, -1.0]]).repeat(8, 128)
+    x = torch.tensor([[1.0, 1.0], [-1.0, -1.0], [1.0, -1.0]]).repeat(8, 128)
+    product = int8.Avx2Linear(weight, torch.zeros(32))(x)
+    torch.testing.assert_close(product, x @ weight.T, atol=1e-3, rtol=0.01)
+
+
+@needs_int8
+def test_int8_keeps_the_small_weights_beside_an_outlier_channel():
+    linear, x = torch.nn.Linear(256, 16).requires_grad_(False), torch.randn(20, 256)
+    linear.weight[:, 7] *= 500
+    x[:, 7] = 0
+    layer = int8.OutlierLinear(linear, torch.tensor([7]), int8.Avx2Linear)
+    assert (layer(x.clone()) - linear(x)).norm() < 0.03 * linear(x).norm()
+
+
+def test_int8_is_used_only_where_it_is_fast(monkeypatch, caplog):
+    fast = "int8" if device.int8_kernel() else "fp32"
+    assert device.fastest("cpu", "auto", 768, int8=True)[1] == fast
+    monkeypatch.setattr(device, "int8_kernel", lambda: None)
+    assert device.fastest("cpu", "auto", 768, int8=True)[1] != "int8"
+    assert device.pick_device("cpu", "int8")[1] == "fp32"
+    assert "no fast 8-bit products" in caplog.text
+
+
+def test_an_apple_gpu_predicts_in_fp32_and_leaves_training_to_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert device.fastest("mps", "auto", 768, int8=True) == (torch.device("mps"), "fp32")
+    assert device.training_device("mps", "auto") == torch.device("cpu")
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    with pytest.raises(UserError, match="no Apple GPU"):
+        device.pick_device("mps")
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -135,6 +181,7 @@ def test_half_precision_takes_the_same_path(network, dtype):
     close(network.to(dtype)(mixed_sequences()), expected, atol=0.15)
 
 
+@pytest.mark.parametrize("network", ["deberta"], indirect=True)
 def test_layers_compile_as_one_graph(network):
     expected = network(mixed_sequences())
     network.compile_layers(fullgraph=True, backend="aot_eager")

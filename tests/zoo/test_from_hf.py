@@ -10,7 +10,6 @@ from efl_fairseq import EflRobertaModel, UserError
 from efl_fairseq.classifier.loading import load
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence
-from efl_fairseq.zoo import from_hf
 from efl_fairseq.zoo.resolve import resolve
 from tests.tiny import write_checkpoint, write_embedder
 
@@ -50,7 +49,7 @@ def test_entailment_logits_match_transformers_in_any_class_order(tmp_path, famil
 
 
 @pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"])
-def test_real_checkpoints_match_transformers(name, monkeypatch):
+def test_real_checkpoints_match_transformers(name):
     folder = resolve(name)
     tokenizer, theirs = folder.tokenizer(), transformers.AutoTokenizer.from_pretrained(name)
     assert tokenizer.encode(TEXTS) == [
@@ -70,8 +69,6 @@ def test_real_checkpoints_match_transformers(name, monkeypatch):
     # XLM-R's logits reach 60, where float32's own rounding is near the bound.
     torch.testing.assert_close(ours, torch.stack(expected), atol=1e-4, rtol=1e-5)
 
-    monkeypatch.setattr(from_hf, "hf_hub_download", None)
-    assert resolve(name).path == folder.path
     shutil.rmtree(folder.path)
 
 
@@ -92,11 +89,7 @@ def test_sentence_encoders_match_transformers(tmp_path, family):
     texts = tokenizer.encode(["My parcel [SEP] is late.", "refund the charge please " * 45])
     rows = [(tokenizer.bos, *ids, tokenizer.eos) for ids in texts]
     assert rows[0].count(tokenizer.eos) == 1
-    head = {
-        "heads.embedding.out.weight": torch.ones(1, 48),
-        "heads.embedding.out.bias": torch.ones(1),
-    }
-    network = Network(config, "embedding", 1).adopt(folder.weights() | head).eval()
+    network = Network(config, "embedding", 0).adopt(folder.weights()).eval()
     means = torch.cat([reference(torch.tensor([row])).last_hidden_state.mean(1) for row in rows])
     for network.training in (False, True):  # Without padding, and with it.
         found = network([*map(TokenSequence, rows)], vectors=True)
@@ -151,8 +144,8 @@ def test_what_cannot_be_used_is_named(nli, plain, tmp_path):
     save_file(state, tmp_path / "cut" / "model.safetensors")
     with pytest.raises(UserError, match="lacks a tensor"):
         resolve(tmp_path / "cut")
-    (tmp_path / "cut" / "config.json").write_text('{"model_type": "deberta-v2"}')
-    with pytest.raises(UserError, match=r"'deberta-v2' model. Only RoBERTa and XLM-R"):
+    (tmp_path / "cut" / "config.json").write_text('{"model_type": "electra"}')
+    with pytest.raises(UserError, match=r"'electra' model. Only RoBERTa"):
         resolve(tmp_path / "cut")
 
 

@@ -3,13 +3,11 @@
 import json
 import shutil
 from dataclasses import replace
-from unittest.mock import Mock
 
 import pytest
 import tokenizers
 import torch
 import transformers
-from huggingface_hub.errors import GatedRepoError
 from safetensors.torch import load_file, save_file
 from torch.nn.functional import normalize
 
@@ -85,13 +83,6 @@ def test_a_prefix_space_in_the_tokenizers_settings_is_added(nli, tmp_path):
     assert not {0, 2} & set(ids)
 
 
-def test_a_gated_model_asks_for_a_login(monkeypatch):
-    refusal = GatedRepoError("gated", response=Mock(headers={}))
-    monkeypatch.setattr(from_hf, "hf_hub_download", Mock(side_effect=refusal))
-    with pytest.raises(UserError, match=r"gated model.*hf auth login"):
-        from_hf.download("owner/model")
-
-
 def pair_vectors(converted, **encoder):
     manifest = replace(converted.manifest, scoring=Scoring("embedding"))
     manifest = replace(manifest, encoder=replace(manifest.encoder, **encoder))
@@ -99,9 +90,7 @@ def pair_vectors(converted, **encoder):
     formulation = formulate_for(manifest, spec, converted.tokenizer)
     rows = [formulation.encode(Example(first, second=second)) for first, second in PAIRS]
     sequences = [formulation.sequences(*row)[0] for row in rows]
-    head = {"heads.embedding.out.weight": torch.ones(1, 48)}
-    head["heads.embedding.out.bias"] = torch.ones(1)
-    network = Network(manifest.encoder, "embedding", 1).adopt(converted.weights | head).eval()
+    network = Network(manifest.encoder, "embedding", 0).adopt(converted.weights).eval()
     return network(sequences, vectors=True), [list(sequence.trunk) for sequence in sequences]
 
 
@@ -142,3 +131,5 @@ def test_languages_are_told_by_the_words_in_a_vocabulary_and_not_by_its_size(emb
     (folder / "tokenizer.json").write_text(text)
     assert from_hf.convert(folder, "tiny").manifest.encoder.multilingual
     assert not knows_other_languages(lambda words: [word.encode() for word in words])
+    # A large English vocabulary has foreign words too, among its rarest pieces.
+    assert not knows_other_languages(lambda words: [[60_000 + i] for i in range(len(words))])

@@ -1,14 +1,15 @@
 """A sentence encoder is read as sentence-transformers reads it."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
-from efl_fairseq.classifier.formulation import formulate
+from efl_fairseq.classifier.formulation import TextFormat
+from efl_fairseq.classifier.networks import build_network
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.network.network import Network
 from efl_fairseq.zoo import from_hf
 from efl_fairseq.zoo.manifest import Reading, Scoring
-from tests.tiny import ticket_spec
 from tests.zoo.sentence_files import as_sentence_encoder
 
 TEXTS = ["My parcel is late.", "refund", "refund the charge please " * 45]
@@ -18,14 +19,10 @@ PROMPT = {"prompts": {"a": "about this ", "b": "help "}, "default_prompt_name": 
 
 def packed_vectors(folder):
     converted = from_hf.convert(folder, folder.name)
-    encoder, reading = converted.manifest.encoder, converted.manifest.reading
     assert from_hf.LEFT_OUT not in converted.manifest.about
-    formulation = formulate(
-        ticket_spec(), Scoring("embedding"), converted.tokenizer, 128, reading=reading
-    )
-    head = {"heads.embedding.out.weight": torch.ones(1, encoder.width)}
-    head["heads.embedding.out.bias"] = torch.ones(1)
-    network = Network(encoder, "embedding", 1, reading.pooling).adopt(converted.weights | head)
+    manifest = replace(converted.manifest, scoring=Scoring("embedding"))
+    formulation = TextFormat(manifest, converted.tokenizer)
+    network = build_network(manifest, 0).adopt(converted.weights)
     rows = [formulation.sequences(*formulation.encode(Example(text)))[0] for text in TEXTS]
     return network.eval()(rows, vectors=True)
 

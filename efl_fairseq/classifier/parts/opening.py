@@ -1,28 +1,35 @@
-"""From a name or a folder to a frozen part, on the packed encoder if that reads it exactly."""
+"""Opens a name or a folder as a frozen part, on the packed encoder if that reads it exactly."""
 
 from pathlib import Path
 
+from efl_fairseq.classifier.parts.library import (
+    LibraryEmbedder,
+    LibraryEntailment,
+    entailment_classes,
+)
 from efl_fairseq.classifier.parts.packed import PackedPart
 from efl_fairseq.classifier.parts.part import Part, Role
+from efl_fairseq.zoo.conversion import Unpackable
+from efl_fairseq.zoo.download import download, origin_of
 from efl_fairseq.zoo.folder import ModelFolder, is_model
 from efl_fairseq.zoo.from_hf import ENTAILMENT_HEAD, LEFT_OUT
-from efl_fairseq.zoo.renaming import Unpackable
-from efl_fairseq.zoo.resolve import cache_root, resolve, short_name
+from efl_fairseq.zoo.hf_files import refuse_code
+from efl_fairseq.zoo.resolve import cache_root, find_model, resolve, short_name
 
 
 def packed_folder(source: str, role: Role) -> ModelFolder | None:
-    """None if only the checkpoint's own library can run it in this role."""
+    """Returns the converted checkpoint, or None if only its own library can run it in this role."""
     try:
         folder = resolve(source)
     except Unpackable:
         return None
     left_out = folder.manifest.about.get(LEFT_OUT)
     needed = left_out and (left_out == ENTAILMENT_HEAD) == (role == "entailment")
-    return None if needed and not is_model(Path(source).expanduser()) else folder
+    return None if needed and not find_model(source) else folder
 
 
 def open_part(source: str, role: Role, device: str = "auto", precision: str = "auto") -> Part:
-    """`source` is a zoo name, a Hub name or a folder."""
+    """Opens a zoo name, a Hub name or a folder. A name may end in @REVISION."""
     folder = packed_folder(source, role)
     if folder is None:
         return open_library(source, role, short_name(source)).on(device, precision)
@@ -31,14 +38,23 @@ def open_part(source: str, role: Role, device: str = "auto", precision: str = "a
     return PackedPart(checkpoint, role, short_name(source), device, precision)
 
 
-def open_library(source: str, role: Role, name: str, *, mapped: bool = False) -> Part:
-    """In fp32 on the CPU."""
-    from efl_fairseq.classifier.parts.library_embedder import LibraryEmbedder
-    from efl_fairseq.classifier.parts.library_entailment import LibraryEntailment
-
+def open_library(
+    source: str, role: Role, name: str, *, mapped: bool = False
+) -> LibraryEntailment | LibraryEmbedder:
+    """Opens a checkpoint in its own library, in fp32 on the CPU."""
+    local = Path(source).expanduser().is_dir()
+    folder = Path(source).expanduser() if local else download(source, weights=False)
+    # What cannot be used is refused before its weights are fetched.
+    refuse_code(folder, name)
     if role == "entailment":
-        return LibraryEntailment.open(source, name, mapped=mapped)
-    return LibraryEmbedder.open(source, name, mapped=mapped)
+        entailment_classes(folder, name)
+    origin = None if local else origin_of(source, folder)
+    if origin:
+        download(str(origin))
+    kind = LibraryEntailment if role == "entailment" else LibraryEmbedder
+    part = kind(folder, name, mapped=mapped)
+    part.origin = origin
+    return part
 
 
 def load_part(

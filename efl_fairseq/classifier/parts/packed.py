@@ -1,41 +1,37 @@
-"""A frozen part that runs on our own packed encoder."""
+"""A frozen part that runs on the packed encoder, and so reads all labels in one pass."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from efl_fairseq.classifier.formulation import Formulation, formulate_for
-from efl_fairseq.classifier.networks import head_outputs, ready
+from efl_fairseq.classifier.formulation import Formulation, TextFormat, formulate_for
+from efl_fairseq.classifier.networks import build_network, head_outputs, ready
 from efl_fairseq.classifier.parts.part import (
     MOST_DESCRIBED,
     TEXT_DEPTHS,
     VERDICT_DEPTHS,
     Features,
     Role,
+    Tokenized,
     layers_at,
 )
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.network.device import fastest
-from efl_fairseq.network.network import Network
-from efl_fairseq.network.packing import Batch, TokenSequence, by_length
-from efl_fairseq.network.states import read_states
+from efl_fairseq.network.network import Network, States
+from efl_fairseq.network.packing import Batch
 from efl_fairseq.zoo.folder import Checkpoint
 from efl_fairseq.zoo.manifest import Calibration, Scoring
 
-# An embedder reads every text alike, whatever the task.
-ANY_TASK = TaskSpec("multilabel", ("text",), ("A text.",))
-# Shows int8 which channels stand out.
-SAMPLE = "The parcel came late, so I asked for a refund of $20. Was that wrong? Nobody knows."
-
 
 class PackedPart:
+    """An entailment encoder or an embedder of one of the families. `Part` describes its calls."""
+
     def __init__(
         self,
         checkpoint: Checkpoint,
@@ -60,100 +56,81 @@ class PackedPart:
         self.role, self.name, self.one_pass, self.compile = role, name, one_pass, compile
         self.fingerprint = f"{checkpoint.fingerprint}/{role}/{one_pass}"
         self.multilingual = manifest.encoder.multilingual
-        width = manifest.encoder.width
-        self.device, self.precision = fastest(device, precision, width, int8=True)
+        self.device, self.precision = fastest(device, precision, manifest.encoder.width, int8=True)
+        self._format = TextFormat(manifest, checkpoint.tokenizer)
+        self._format.spec = TaskSpec("multilabel", ("text",), ("A text.",))  # TEMPORARY
         self.formulation = lru_cache(maxsize=8)(self._formulation)
 
-    def _formulation(self, spec: TaskSpec) -> Formulation:
-        manifest, entails = self.checkpoint.manifest, self.role == "entailment"
-        task = spec if entails else ANY_TASK
-        formulation = formulate_for(manifest, task, self.checkpoint.tokenizer, self.one_pass)
-        if entails:
-            head_outputs(manifest, formulation, self.name)
+    def _formulation(self, spec: TaskSpec | None) -> TextFormat:
+        if self.role == "embedder" or spec is None:
+            return self._format
+        manifest = self.checkpoint.manifest
+        formulation = formulate_for(manifest, spec, self.checkpoint.tokenizer, self.one_pass)
+        head_outputs(manifest, formulation, self.name)
         return formulation
 
     @cached_property
     def network(self) -> Network:
-        """Built on first use: a cascade or a full cache may never need it."""
-        manifest, weights = self.checkpoint.manifest, dict(self.checkpoint.weights)
-        if self.role == "entailment":
-            network = Network(manifest.encoder, "entailment", manifest.heads["entailment"])
-        else:
-            network = Network(manifest.encoder, "embedding", 1)
-            unused = network.heads.state_dict(prefix="heads.")
-            weights |= {name: torch.zeros(tensor.shape) for name, tensor in unused.items()}
-        where = self.device, self.precision
-        return ready(network.adopt(weights), *where, sample=self.sample, compile=self.compile)
+        """Is built on first use, since a cascade or a full cache may never need it."""
+        manifest = self.checkpoint.manifest
+        outputs = manifest.heads["entailment"] if self.role == "entailment" else 0
+        network = build_network(manifest, outputs, Network)
+        return ready(network, self.checkpoint, self.device, self.precision, compile=self.compile)
 
-    @property
-    def sample(self) -> TokenSequence:
-        tokenizer = self.checkpoint.tokenizer
-        ids = tokenizer.encode([SAMPLE])[0][: self.checkpoint.manifest.encoder.max_positions - 2]
-        return TokenSequence((tokenizer.bos, *ids, tokenizer.eos))
+    def tokenize(self, rows: Sequence[Example]) -> list[Tokenized]:
+        both = zip(rows, self._format.encode_all(rows), strict=True)
+        return [Tokenized(row.text, second=row.second, ids=ids) for row, ids in both]
 
     def count_tokens(self, text: str) -> int:
-        prompt = self.checkpoint.manifest.reading.prompt if self.role == "embedder" else ""
-        return len(self.checkpoint.tokenizer.encode([prompt + text])[0])
+        return len(self._format.encode(Example(text))[0])
 
-    def room(self, spec: TaskSpec) -> int:
+    def room(self, spec: TaskSpec | None = None) -> int:
         return self.formulation(spec).room
 
     @torch.no_grad()
-    def read(self, rows: Sequence[Example], spec: TaskSpec) -> Features:
-        formulation, network = self.formulation(spec), self.network
-        sequences = [s for row in rows for s in formulation.sequences(*formulation.encode(row))]
-        found: dict[int, tuple[Tensor, ...]] = {}
-        for indices in by_length([*map(len, sequences)], network.pass_budget(training=False)):
-            chosen = [sequences[index] for index in indices]
-            pool = _pool(chosen).to(self.device)
-            means, reads, last = (x.cpu() for x in self.states(network._pack(chosen), pool, spec))
-            sizes = [sequence.outputs for sequence in chosen]
-            own = zip(means.split(1), reads.split(sizes), last.split(sizes), strict=True)
-            found.update(zip(indices, own, strict=True))
-        means, reads, last = map(torch.cat, zip(*map(found.get, sorted(found)), strict=True))
+    def read(self, rows: Sequence[Example], spec: TaskSpec | None = None) -> Features:
+        formulation = self.formulation(spec)
+        tokenized = [row for row in rows if isinstance(row, Tokenized)]
+        if len(tokenized) < len(rows):
+            tokenized = self.tokenize(rows)
+        sequences = [s for row in tokenized for s in formulation.sequences(*row.ids)]
+        states = self.network.in_batches(sequences, lambda _, batch: self.states(batch, spec))
+        means, reads, last = (x.cpu() for x in states)
         return self.views(means, reads, last, spec, len(sequences) // len(rows))
 
-    def states(self, batch: Batch, pool: Tensor, spec: TaskSpec) -> tuple[Tensor, Tensor, Tensor]:
-        """The tokens' means, the states that are judged, and the logits or the sentence vector."""
-        network, entails = self.network, self.role == "entailment"
-        layers, judged = network.config.layers, entails and spec.outputs <= MOST_DESCRIBED
-        means, reads, last = read_states(
-            network.encoder,
-            batch,
-            pool,
-            layers_at(TEXT_DEPTHS[self.role], layers),
-            layers_at(VERDICT_DEPTHS, layers) if judged else (),
-            pool_last=not entails and self.checkpoint.manifest.reading.pooling == "mean",
-        )
-        return means, reads, (network.heads["entailment"](last, None) if entails else last).float()
+    def states(self, batch: Batch, *given: Any) -> States:
+        """Runs one batch, and keeps the layers that the part's views are made of."""
+        spec = given[-1]  # TEMPORARY
+        layers = self.network.config.layers
+        judged = layers_at(VERDICT_DEPTHS, layers) if self._judges(spec) else []
+        return self.network.states(batch, layers_at(TEXT_DEPTHS[self.role], layers), judged)
 
     def views(
-        self, means: Tensor, reads: Tensor, last: Tensor, spec: TaskSpec, each: int
+        self, means: Tensor, reads: Tensor, last: Tensor, spec: TaskSpec | None, each: int
     ) -> Features:
-        """From the `states` of some rows, which have `each` sequences apiece."""
-        if self.role == "embedder":
-            return {"vector": functional.normalize(last, dim=1), "inner": means}
-        logits = self.formulation(spec).scores(last)
-        found = {"logits": logits, "text": means.unflatten(0, (-1, each)).mean(1)}
-        if spec.outputs <= MOST_DESCRIBED:
-            found["verdicts"] = reads.reshape(logits.shape[0], -1)
-        return found
+        """Returns the features of rows from their `states`. A row has `each` sequences."""
+        formulation = self.formulation(spec)
+        if not isinstance(formulation, Formulation):
+            return {"vector": last, "inner": means}
+        logits = formulation.scores(last)
+        features = {"logits": logits, "text": means.unflatten(0, (-1, each)).mean(1)}
+        if self._judges(spec):
+            features["verdicts"] = reads.reshape(logits.shape[0], -1)
+        return features
+
+    def _judges(self, spec: TaskSpec | None) -> bool:
+        return self.role == "entailment" and spec is not None and spec.outputs <= MOST_DESCRIBED
 
     def on(self, device: str, precision: str) -> Self:
         return type(self)(
-            *(self.checkpoint, self.role, self.name, device, precision),
+            self.checkpoint,
+            self.role,
+            self.name,
+            device,
+            precision,
             one_pass=self.one_pass,
             compile=self.compile,
         )
 
     def save(self, folder: Path) -> None:
         self.checkpoint.save(folder)
-
-
-def _pool(sequences: Sequence[TokenSequence]) -> Tensor:
-    """Averages each sequence's text, without the descriptions that branch from it."""
-    pool, start = torch.zeros(len(sequences), sum(map(len, sequences))), 0
-    for row, sequence in zip(pool, sequences, strict=True):
-        row[start : start + len(sequence.trunk)] = 1 / len(sequence.trunk)
-        start += len(sequence)
-    return pool

@@ -1,6 +1,7 @@
-"""What a head needs of a frozen encoder, whichever library runs it."""
+"""Says what a head needs of a frozen encoder, whichever library runs it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol, Self
 
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.zoo.tokenizer import Ids
 
 Role = Literal["entailment", "embedder"]
 # Each view of some rows: float32 on the CPU, [rows, size].
@@ -23,15 +25,22 @@ MOST_DESCRIBED = 16
 
 
 def layers_at(depths: Sequence[float], layers: int) -> list[int]:
-    """Counted from 1, and never the last, unless there is only one."""
+    """Returns the layers at these depths, counted from 1. The last is left out if it can be."""
     return sorted({max(1, min(layers - 1, round(depth * layers))) for depth in depths})
 
 
+@dataclass(frozen=True, slots=True)
+class Tokenized(Example):
+    """A row with one part's ids for its two texts, so that the part need not tokenize it again."""
+
+    ids: tuple[Ids, Ids] = ((), ())
+
+
 class Part(Protocol):
-    """A value: it holds its weights, and reading changes nothing.
+    """A frozen encoder. It holds its weights, and reading changes nothing.
 
     An embedder gives `vector`, the sentence vector at unit length, and `inner`, the mean of the
-    tokens in some inner layers. It is given single texts, and no task.
+    tokens in some inner layers. It is given single texts, and needs no task.
 
     An entailment encoder gives `logits`, a column for each of the task's outputs; `text`, the mean
     of the text's tokens in some inner layers; and, up to MOST_DESCRIBED labels, `verdicts`, the
@@ -45,11 +54,11 @@ class Part(Protocol):
 
     @property
     def name(self) -> str:
-        """For people."""
+        """Names it for people."""
 
     @property
     def fingerprint(self) -> str:
-        """The same for parts that give the same features, in one precision."""
+        """Is the same for parts that give the same features, in one precision."""
 
     @property
     def multilingual(self) -> bool: ...
@@ -60,12 +69,16 @@ class Part(Protocol):
     @property
     def precision(self) -> str: ...
 
+    def tokenize(self, rows: Sequence[Example]) -> list[Tokenized]:
+        """Returns the rows with their ids, in one call to the tokenizer."""
+
     def count_tokens(self, text: str) -> int: ...
 
-    def room(self, spec: TaskSpec) -> int:
-        """The most tokens of a row's texts that it reads at once."""
+    def room(self, spec: TaskSpec | None = None) -> int:
+        """Returns the most tokens of a row's texts that it reads at once."""
 
-    def read(self, rows: Sequence[Example], spec: TaskSpec) -> Features: ...
+    def read(self, rows: Sequence[Example], spec: TaskSpec | None = None) -> Features:
+        """Returns the views of rows, each cut to `room`. `read_features` reads long ones whole."""
 
     def on(self, device: str, precision: str) -> Self: ...
 

@@ -1,4 +1,4 @@
-"""From another library's names for RoBERTa's tensors to ours."""
+"""Renames and checks a checkpoint's tensors, whether they come from transformers or fairseq."""
 
 import re
 from collections.abc import Mapping
@@ -22,20 +22,22 @@ class Unpackable(UserError):
 
     def __str__(self) -> str:
         return (
-            "{} {}. Only RoBERTa and XLM-R can be converted and fine-tuned, and BERT and MPNet as "
-            "embedders. Use it frozen, with `efl train --recipe instant`."
+            "{} {}. Only RoBERTa, XLM-R and DeBERTa-v3 can be converted and fine-tuned, and BERT "
+            "and MPNet as embedders. Use it frozen, with `efl train --recipe instant`."
         ).format(*self.args)
 
 
 @dataclass(frozen=True)
 class Converted:
+    """A checkpoint under our names, ready to be written as a model folder."""
+
     manifest: Manifest
     weights: dict[str, Tensor]
     tokenizer: Tokenizer
 
 
 def rename(state: Mapping[str, Tensor], rules: Mapping[str, str]) -> dict[str, Tensor]:
-    """`rules` maps a pattern for the start of a name to its replacement. The rest is dropped."""
+    """Renames the tensors whose names start with a pattern in `rules`, and drops the rest."""
     weights = {}
     for name, tensor in state.items():
         for pattern, replacement in rules.items():
