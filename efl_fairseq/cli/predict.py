@@ -88,6 +88,8 @@ def run(args: argparse.Namespace) -> None:
             numbers=shape.numbers,
             choices=shape.choices,
             overwrite=args.overwrite,
+            # Standard input may be a private file too, and the nearest rows are the model's texts.
+            like=[source or Path("/dev/stdin"), Path(args.model) if similar else None],
         ) as copy:
             scored = score_stream(classifier, copy, args.threshold, explainer)
             quiet = None if args.output else True

@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import json
+import shutil
 
 import openpyxl
 import pyarrow.parquet as pq
@@ -163,6 +164,13 @@ def test_the_nearest_row_to_a_training_row_is_itself(efl, model):
         assert row == plain | {"similar": row["similar"]} and len(row["similar"]) == 3
     first = table(efl(*command, "--explain", "--format", "csv"))[0]
     assert first["similar"].startswith(f"billing: {first['text']} | ")
+
+
+def test_the_rows_of_a_private_model_stay_private(efl, model, heldout, tmp_path):
+    private = shutil.copytree(model, tmp_path / "private")
+    private.chmod(0o700)
+    efl("predict", private, heldout, "--explain", "-o", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").stat().st_mode & 0o077 == 0
 
 
 def test_a_words_weight_is_the_fall_without_it(efl, model, tmp_path):
