@@ -115,6 +115,13 @@ def fit_frozen(
     return replace(made, scorer=scorer)
 
 
+def refit(model: Classifier, scorer: Frozen, spec: TaskSpec) -> Classifier:
+    """Fits a model's heads again on its own rows, for other descriptions."""
+    rows, novel = model.rows or (), scorer.abstains
+    new = fit_frozen(scorer.parts, rows, spec, none_of_these=novel, effort=scorer.effort)
+    return replace(new, about={**model.about, **new.about})
+
+
 def _with_margins(scorer: Frozen, quick: Tensor) -> Frozen:
     """`quick` are the quick head's scores of rows that it was not fitted on."""
     margins = sureness(quick, scorer.spec.kind).quantile(torch.linspace(0, 1, QUANTILES))

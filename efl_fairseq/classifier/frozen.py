@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -81,6 +81,45 @@ class Frozen:
             raise UserError(f"The effort is {self.effort!r}. Give a share from 0 to 1.")
         for part in self.parts.values():
             part.room(self.spec)  # Refuses a task that the part cannot read.
+
+    def settings(self) -> dict[str, Any]:
+        """Returns what a model's record must say of it, beside its parts and its tensors."""
+        return {name: getattr(self, name) for name in ("margins", "effort", "tuned_weight")}
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Returns all that it has learnt, in tensors that share no memory."""
+        groups = {name: head.tensors() for name, head in self.heads.items()}
+        groups |= {"novelty": vars(self.novelty)} if self.novelty else {}
+        return {
+            f"{g}/{name}": x.clone() for g, group in groups.items() for name, x in group.items()
+        }
+
+    @classmethod
+    def restore(
+        cls,
+        spec: TaskSpec,
+        parts: Mapping[str, Part],
+        settings: Mapping[str, Any],
+        tensors: Mapping[str, Tensor],
+    ) -> Self:
+        """Makes the scorer that had these `settings` and `tensors`."""
+        groups: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
+            group, _, name = key.partition("/")
+            groups.setdefault(group, {})[name] = tensor.clone()
+        novelty = Novelty(**groups.pop("novelty")) if "novelty" in groups else None
+        heads = {name: Head.from_tensors(spec.kind, group) for name, group in groups.items()}
+        margins = tuple(settings["margins"])
+        return cls(
+            spec, parts, heads, margins, settings["effort"], settings["tuned_weight"], novelty
+        )
+
+    @property
+    def abstains(self) -> bool:
+        return self.novelty is not None
+
+    def with_effort(self, effort: float) -> Self:
+        return replace(self, effort=effort)
 
     @property
     def device(self) -> torch.device:
