@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 
-from efl_fairseq.benchmarks.results import FORMAT, Result, find_result
+from efl_fairseq.benchmarks.results import FORMAT, Result, check_same_task, find_result
 from efl_fairseq.benchmarks.settings import MAJORITY, METHODS, NO_LABELS, Settings
 from efl_fairseq.benchmarks.splits import Places, Rows, Unsuited, draw, draw_source
 from efl_fairseq.classifier import storing
@@ -56,6 +56,8 @@ def sweep(
 
     `shard` (i, n) takes every n-th run. A run that does not suit its benchmark is skipped.
     """
+    for task in places.tasks:
+        check_same_task(folder, task, places.checksum(task))
     runs = sorted(dict.fromkeys(runs), key=_source_name)[shard[0] - 1 :: shard[1]]
     unsuited = _check_data([run for run in runs if not find_result(folder, run)], places)
     if unsuited and len(unsuited) == len(runs):
@@ -139,7 +141,7 @@ def evaluate_recipe(settings: Settings, places: Places, folder: Path) -> None:
     rows, job = _claim(settings, places, folder), _job(settings, str(settings.model), folder)
     began, ended = ((job.model / name).stat().st_mtime for name in ("run.json", "efl.json"))
     result = _evaluate(settings, job.load(job.model), rows, folder, max(0, ended - began))
-    result.write(folder / METRICS)
+    replace(result, task_checksum=places.checksum(settings.benchmark)).write(folder / METRICS)
 
 
 def _check_is_one_command(settings: Settings) -> None:
@@ -158,14 +160,17 @@ def _by_flag(options: Sequence[str]) -> list[list[str]]:
 
 def _claim(settings: Settings, places: Places, folder: Path) -> Rows:
     """Records the run in a folder that holds no other, and returns its rows."""
-    record = folder / RECORD
+    record, checksum = folder / RECORD, places.checksum(settings.benchmark)
     if any((folder / name).exists() for name in ("model", METRICS)):
-        if not record.exists() or Settings.stored(RECIPE.read(record)) != settings:
+        stored = RECIPE.read(record) if record.exists() else {}
+        if stored.pop("task_checksum", checksum) != checksum:
+            raise UserError(f"{folder} holds a run on other rows of the task. Choose another.")
+        if not stored or Settings.stored(stored) != settings:
             raise UserError(f"{folder} holds a run with other settings. Choose another folder.")
     elif not record.exists() and not is_vacant(folder):
         raise UserError(f"{folder} holds other files. Choose a new or empty folder.")
     rows = draw(settings, places)
-    RECIPE.write(record, asdict(settings))
+    RECIPE.write(record, asdict(settings) | {"task_checksum": checksum})
     return rows
 
 
@@ -178,7 +183,7 @@ def run(
     source task in `sources`.
     """
     rows, classifier, start = draw(settings, places), None, settings.model
-    began = time.perf_counter()
+    checksum, began = places.checksum(settings.benchmark), time.perf_counter()
     if settings.method != MAJORITY:
         if source := settings.source_run():
             source_rows = draw_source(source, places)
@@ -188,7 +193,8 @@ def run(
         # fairseq-train has left its own, with what it needs to resume.
         if keep and (settings.distill or not is_model(folder / "model")):
             storing.save(classifier, folder / "model", overwrite=True)
-    return _evaluate(settings, classifier, rows, folder, time.perf_counter() - began)
+    result = _evaluate(settings, classifier, rows, folder, time.perf_counter() - began)
+    return replace(result, task_checksum=checksum)
 
 
 def _train(settings: Settings, rows: Rows, start: str | None, folder: Path) -> Classifier:

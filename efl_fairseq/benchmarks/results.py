@@ -23,7 +23,8 @@ class Result:
     """What one run measured.
 
     `metrics` are fractions; with several languages, they are the mean over `languages`. `rows`
-    counts the training and the evaluation rows, and `seconds` has the time of each.
+    counts the training and the evaluation rows, and `seconds` has the time of each. A user's own
+    task has the `task_checksum` of its files.
     """
 
     settings: Settings
@@ -32,6 +33,7 @@ class Result:
     rows: dict[str, int]
     seconds: dict[str, float]
     hardware: str
+    task_checksum: str | None = None
 
     def write(self, path: Path) -> None:
         body = asdict(self)
@@ -49,13 +51,25 @@ class Result:
             parts = {key: body.pop(key) for key in ("languages", "rows", "seconds", "hardware")}
         except (KeyError, TypeError) as error:
             raise UserError(f"{path} is damaged. Delete it, and it will be run again.") from error
-        return cls(settings, metrics=body, **parts)
+        checksum = body.pop("task_checksum", None)
+        return cls(settings, metrics=body, task_checksum=checksum, **parts)
 
 
 def find_result(folder: Path, settings: Settings) -> Result | None:
     """Returns the run's stored result. It goes by the settings inside, which outlast file names."""
     files = sorted(folder.glob(f"{glob.escape(settings.benchmark)}-*-seed{settings.seed}-*.json"))
     return next((r for r in map(Result.read, files) if r.settings == settings), None)
+
+
+def check_same_task(folder: Path, benchmark: str, checksum: str | None) -> None:
+    """Refuses a folder whose results on a task would not compare with new ones."""
+    for file in folder.glob(f"{glob.escape(benchmark)}-*-seed*.json"):
+        result = Result.read(file)
+        if result.settings.benchmark == benchmark and result.task_checksum not in (None, checksum):
+            raise UserError(
+                f"The files of {benchmark} have changed since {file} was made. Choose another "
+                "folder for the results, or delete that task's."
+            )
 
 
 def read_all(folder: Path) -> list[Result]:

@@ -5,6 +5,7 @@ a task folder: `train.*` and `test.*` in any format that `efl train` reads, and 
 `about.json`.
 """
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -38,6 +39,19 @@ class Places:
     data: Path
     languages: Path | None = None
     tasks: Mapping[str, Path] = field(default_factory=dict)
+
+    def task_files(self, benchmark: str) -> list[Path]:
+        """Returns the files that define a user's own benchmark. The catalogue's have none."""
+        if not (task := self.tasks.get(benchmark)):
+            return []
+        files = task, _task_file(task, "train"), _task_file(task, "test"), task / ABOUT
+        return [file for file in files if file and file.is_file()]
+
+    def checksum(self, benchmark: str) -> str | None:
+        """Returns a checksum of those files, by which a change to them is noticed."""
+        files = self.task_files(benchmark)
+        content = b"\0".join(file.read_bytes() for file in files)
+        return hashlib.sha256(content).hexdigest()[:16] if files else None
 
 
 @dataclass(frozen=True)
@@ -86,8 +100,8 @@ def find_tasks(paths: Sequence[Path]) -> dict[str, Path]:
     """Returns each task's name and place. A folder that is no task stands for the tasks in it."""
     tasks: dict[str, Path] = {}
     for path in paths:
-        whole = path.is_file() or task_file(path, "train")
-        places = [path] if whole else [p for p in sorted(path.iterdir()) if task_file(p, "train")]
+        whole = path.is_file() or _task_file(path, "train")
+        places = [path] if whole else [p for p in sorted(path.iterdir()) if _task_file(p, "train")]
         if not places:
             raise UserError(f"{path} holds no task. A task folder has train.csv and test.csv.")
         for place in places:
@@ -97,7 +111,7 @@ def find_tasks(paths: Sequence[Path]) -> dict[str, Path]:
     return tasks
 
 
-def task_file(folder: Path, split: str) -> Path | None:
+def _task_file(folder: Path, split: str) -> Path | None:
     """Returns the task folder's file of that split, whatever its format."""
     return min(folder.glob(f"{split}.*"), default=None)
 
@@ -109,7 +123,7 @@ def load_task(
 
     `read_options` are fields of `ReadOptions`, as JSON. They win over those of `about.json`.
     """
-    train_file, test_file = task_file(folder, "train"), task_file(folder, "test")
+    train_file, test_file = _task_file(folder, "train"), _task_file(folder, "test")
     if train_file is None or test_file is None:
         raise UserError(f"{folder} is not a whole task. It needs train.csv and test.csv.")
     descriptions, fields = _read_about(folder / ABOUT)

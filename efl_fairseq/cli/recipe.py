@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from efl_fairseq.benchmarks.splits import locate_one, task_file
+    from efl_fairseq.benchmarks.splits import locate_one
 
     name, places = locate_one(args.name, args.data, args.languages)
     runs = expand({"benchmark": [name], "seed": [args.seed], **default_grid(args), **grid(args)})
@@ -41,10 +41,7 @@ def run(args: argparse.Namespace) -> None:
     from efl_fairseq.benchmarks import protocol
 
     # The folder keeps the rows, and a user's own may be private.
-    splits = [
-        task_file(task, split) for task in places.tasks.values() for split in ("train", "test")
-    ]
-    with as_private_as([*places.tasks.values(), *splits]):
+    with as_private_as([*places.tasks.values(), *places.task_files(name)]):
         if args.step == "binarize":
             print(shlex.join(protocol.binarize_recipe(runs[0], places, args.output)))
             return

@@ -44,7 +44,7 @@ def choose_rows(
         return []
     shuffled = sorted(rows, key=lambda row: (row.text, row.second or "", str(row.label)))
     random.Random(seed).shuffle(shuffled)
-    corrected = {index for index, row in enumerate(shuffled) if row.digest() in corrections}
+    corrected = {i for i, row in enumerate(shuffled) if corrections and row.digest() in corrections}
 
     turns: dict[int, tuple[int, float]] = {}
     # A row with several labels counts for the rarest of them.

@@ -17,7 +17,7 @@ import torch
 from datasets import Dataset
 from setfit import SetFitModel, Trainer, TrainingArguments
 
-from efl_fairseq.benchmarks.results import Result, find_result
+from efl_fairseq.benchmarks.results import Result, check_same_task, find_result
 from efl_fairseq.benchmarks.settings import PEER_EMBEDDER, Settings
 from efl_fairseq.benchmarks.splits import Places, Unsuited, draw, locate
 from efl_fairseq.corpus.metrics import calibration_error, indicators, measure
@@ -73,6 +73,7 @@ def run(settings: Settings, places: Places) -> Result:
         rows={"train": len(rows.train), "evaluation": len(scored)},
         seconds={name: round(value, 1) for name, value in seconds.items()},
         hardware=describe_hardware(precision),
+        task_checksum=places.checksum(settings.benchmark),
     )
 
 
@@ -91,6 +92,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     names, places = locate(args.names, args.data)
     for name in names:
+        check_same_task(args.output, name, places.checksum(name))
         for seed in range(1, args.seeds + 1):
             settings = Settings(name, "setfit", args.k, seed, args.model, max_eval=args.max_eval)
             try:

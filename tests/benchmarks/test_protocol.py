@@ -177,6 +177,9 @@ def test_a_task_folder_of_pairs_is_a_benchmark_and_stays_private(efl, nli, tmp_p
     (task / "about.json").write_text('{"pair_column": "answer"}')
     efl("benchmark", task, "-o", tmp_path / "results", "--method=efl", "--seeds=1", *flags)
     assert read_all(tmp_path / "results")[0].metrics == read_all(out)[0].metrics
+    assert "other rows of the task" in efl.refusal("recipe", task, out, *flags)
+    write_csv(task / "test.csv", rows[9:], ("question", "answer", "label"))
+    assert "have changed" in efl.refusal("benchmark", task, "-o", tmp_path / "results")
 
 
 def test_a_sweep_goes_on_past_a_small_class_and_a_failed_run(efl, embedders, tmp_path):

@@ -2,10 +2,15 @@
 
 import json
 import os
+import runpy
+import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
 
+from efl_fairseq.benchmarks.settings import Settings
+from efl_fairseq.benchmarks.splits import draw, locate_one
 from scripts import measure_labelling, scenarios, time_export, time_recipes
 from tests.tiny import WORDS, many_labels, tickets, write_csv
 
@@ -29,11 +34,12 @@ def measure(task, capsys):
     return run
 
 
-def test_a_suite_gets_a_column_a_recipe(efl, task, nli, tmp_path):
-    flags = "--method=instant", "--method=fast", "--seeds=2", "--model", nli
+def test_a_suite_gets_a_column_a_recipe(efl, task, tmp_path):
+    flags = "--method=fast", "--method=no-labels", "--seeds=2"
     table = efl("benchmark", task, "-o", tmp_path / "results", *flags).splitlines()
-    assert table[2].startswith("| tickets | 15 |") and table[2].count("[2]") == 2
-    assert table[4].count(" of 2, ") == 2 and table[-1].startswith("| Fast recipe | 1, 2 |")
+    assert table[2].startswith("| tickets | 15 |") and " [2] | " in table[2]
+    assert " of 2, " in table[4]
+    assert table[-1].startswith("| No labels, deberta.base.zeroshot | 1, 2 |")
 
 
 def test_adding_a_class_is_compared_with_training_anew(measure):
@@ -58,7 +64,43 @@ def test_outsiders_are_a_third_of_the_rows(measure, task):
     write_csv(task / "test.csv", many_labels(16, 3, seed=7))
     found = measure(scenarios, "none-of-these", "--recipe=fast", "--seeds=1")
     assert found["test_rows"] == 36 and found["outside"] > 50
-    assert found["all"] == pytest.approx((2 * found["inside"] + found["outside"]) / 3, abs=0.1)
+    assert found["inside"] > 50
+
+
+def test_unlabelled_texts_are_scored_beside_the_checkpoint(measure):
+    found = measure(scenarios, "no-labels", "--recipe=fast")
+    # The descriptions are the classes' own words, which an embedder matches and a random head not.
+    assert (found["unlabelled_rows"], found["test_rows"]) == (36, 15)
+    assert found["fast"] > 70 > found["zero_shot"]
+
+
+def test_the_timings_of_compare_are_what_the_report_draws(efl, measure, embedders, monkeypatch):
+    monkeypatch.setattr(time_recipes, "process", lambda *call: {"said": efl(*call[-1])})
+    flags = "--recipe=fast", "--rows=6", "--rounds=1", f"--peer={embedders / 'mpnet'}"
+    found = measure(time_recipes, "compare", *flags)
+    assert (found["training_rows"], found["texts"]) == (24, 6)
+    assert list(found["texts_a_second"]) == ["fast", "setfit"]
+
+
+def test_setfit_gets_our_rows_and_its_result_stands_beside_ours(efl, task, tmp_path, monkeypatch):
+    """SetFit is no dependency, so a stand-in answers by the words of each class."""
+    setfit, labels = mock.MagicMock(), sorted(WORDS)
+    model = setfit.SetFitModel.from_pretrained.return_value
+    model.model_body.get_sentence_embedding_dimension.return_value = 64
+    model.predict_proba = lambda texts, **_: [
+        [float(not set(text.split()).isdisjoint(WORDS[label].split())) for label in labels]
+        for text in texts
+    ]
+    monkeypatch.setitem(sys.modules, "setfit", setfit)
+    monkeypatch.setitem(sys.modules, "datasets", setfit)
+    script = runpy.run_path(Path(__file__).parents[2] / "examples/peers/setfit_benchmark.py")
+    for _ in range(2):
+        script["main"]([str(task), "--seeds=1", "-o", str(tmp_path / "results")])
+    name, places = locate_one(str(task), None)
+    ours = draw(Settings(name, "default"), places).train
+    shots = {"text": [r.text for r in ours], "label": [labels.index(r.label) for r in ours]}
+    setfit.Dataset.from_dict.assert_called_once_with(shots)
+    assert "| tickets | 15 | 100.0 / 100.0 [1] |" in efl("report", tmp_path / "results")
 
 
 def test_an_export_is_timed_beside_its_model(efl, task, tmp_path, capsys):

@@ -5,6 +5,7 @@ import stat
 from dataclasses import replace
 
 import pytest
+from torch.utils.flop_counter import FlopCounterMode
 
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
@@ -112,6 +113,16 @@ def test_time_buys_rows_and_corrections_need_none(asked, caplog):
     corrections = frozenset(row.digest() for row in rows[:60])
     assert set(asked(rows, max_minutes=1e-9, corrections=corrections)[1]) == set(rows[:60])
     assert "longer than the time allowed" in caplog.text
+
+
+def test_the_time_estimate_counts_the_operations_that_training_does(nli, caplog, monkeypatch):
+    monkeypatch.setattr(budget, "matrix_rate", lambda *_: 1 / 60 / budget.EFFICIENCY["cpu"])
+    monkeypatch.setitem(budget.SECONDS_PER_PARAMETER, "cpu", 0)
+    with caplog.at_level("INFO", "efl_fairseq"), FlopCounterMode(display=False) as counter:
+        fit(tickets(2), ticket_spec(), Options("paper", str(nli), epochs=2, owns_process=True))
+    expected = int(re.search(r"should take about (\d+) min", caplog.text)[1])
+    # The last layer skips most tokens, which saves more of three layers than of 24.
+    assert 0.6 < counter.get_total_flops() / expected < 1.2
 
 
 def test_the_stated_range_is_the_saved_models_own(embedders, monkeypatch):
