@@ -75,7 +75,7 @@ def sweep(
                 logger.info("Run %d of %d: %s", runs.index(settings) + 1, len(runs), settings.name)
                 work.mkdir(PRIVATE, parents=True, exist_ok=True)
                 try:
-                    outcome = run(settings, places, work / settings.name, sources)
+                    outcome = train_and_score(settings, places, work / settings.name, sources)
                     outcome.store(folder)
                 except UserError as error:
                     outcome = UserError(f"{settings.name}: {error}")
@@ -115,7 +115,8 @@ def _check_data(runs: Sequence[Settings], places: Places) -> dict[Settings, Unsu
 def run_recipe(settings: Settings, places: Places, folder: Path) -> None:
     """Makes one run in `folder`, which keeps its model, its predictions and its metrics."""
     _claim(settings, places, folder)
-    run(settings, places, folder, folder / "source", keep=True).write(folder / METRICS)
+    result = train_and_score(settings, places, folder, folder / "source", keep=True)
+    result.write(folder / METRICS)
     for work in ("source", "job", "taught-by"):
         shutil.rmtree(folder / work, ignore_errors=True)
 
@@ -174,7 +175,7 @@ def _claim(settings: Settings, places: Places, folder: Path) -> Rows:
     return rows
 
 
-def run(
+def train_and_score(
     settings: Settings, places: Places, folder: Path, sources: Path, *, keep: bool = False
 ) -> Result:
     """Trains and scores one run, in `folder`. A stopped run is picked up there.

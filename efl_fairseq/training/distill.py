@@ -18,8 +18,8 @@ from efl_fairseq.zoo.resolve import resolve
 
 logger = logging.getLogger(__name__)
 
-FEWEST_TEXTS = 20
-MOST_CHECKED = 200
+# A tenth of the texts check the student: at least two, and no more than tell its agreement well.
+FEWEST_TEXTS, MOST_CHECKED = 20, 200
 # What a student keeps of its teacher's card: how to read a file, and how to answer Python.
 INHERITED = ("text_columns", "pair_column", "python_labels")
 
@@ -57,7 +57,7 @@ def distill(
     job.run(student, spec, {"train": rows}, hyperparameters.student(len(rows), epochs).options())
 
     calibration = Calibration(threshold=teacher.calibration.threshold)
-    taught = replace(job.load(job.model), calibration=calibration, trained_on=teacher.trained_on)
-    labels = taught.decide(taught.probabilities(checked))
+    trained = replace(job.load(job.model), calibration=calibration, trained_on=teacher.trained_on)
+    labels = trained.decide(trained.probabilities(checked))
     figures = measure([row.label for row in checked], labels, spec.kind, spec.labels)
-    return taught.noting(agreement={"rows": kept, **figures})
+    return trained.noting(agreement={"rows": kept, **figures})

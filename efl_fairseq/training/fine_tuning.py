@@ -228,7 +228,7 @@ def _time_estimate(
     manifest = replace(start.manifest, scoring=Scoring(separate_passes=tuner.recipe.follows_paper))
     formulation = formulate_for(manifest, spec, start.tokenizer())
     head_outputs(start.manifest, formulation, tuner.start)
-    texts = [formulation.encode(row) for row in ordered[:most]]
+    texts = formulation.encode_all(ordered[:most])
     formulation.warn_shortened(sum(formulation.fit(*text) != text for text in texts))
     shortlist = tuner.shortlist(spec, ordered)
     if shortlist and isinstance(formulation, DescriptionFormulation):

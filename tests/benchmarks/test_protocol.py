@@ -103,7 +103,7 @@ def test_a_sweep_is_shared_out_skips_what_is_done_and_cleans_up(
     assert len(efl(*command, "--dry-run").splitlines()) == 2
     table = efl(*command)
     assert len(read_all(tmp_path)) == len(list(tmp_path.iterdir())) == 4 and "[2 × 8]" in table
-    monkeypatch.setattr(protocol, "run", None)
+    monkeypatch.setattr(protocol, "train_and_score", None)
     assert efl(*command) == table
     assert efl(*command, "--k", 50) == table and "fewer than K=50" in efl.err
     assert "fewer than K=50" in efl.refusal(*command[:8], "--k", 50)
