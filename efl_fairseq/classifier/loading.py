@@ -6,14 +6,15 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.classifier.finetuned import FineTuned
 from efl_fairseq.classifier.fitting import fit_frozen
 from efl_fairseq.classifier.frozen import ENTAILMENT, Frozen
-from efl_fairseq.classifier.parts.library_entailment import LibraryEntailment
-from efl_fairseq.classifier.parts.opening import packed_folder
-from efl_fairseq.classifier.storing import Stored, save
+from efl_fairseq.classifier.parts.library import LibraryEntailment
+from efl_fairseq.classifier.parts.opening import open_library, packed_folder
+from efl_fairseq.classifier.storing import Stored, save, without_estimate
 from efl_fairseq.corpus.descriptions import redescribe
 from efl_fairseq.corpus.spec import Kind, TaskSpec
 from efl_fairseq.errors import UserError
@@ -60,9 +61,9 @@ def load(
             "train it with `efl train`."
         )
     if folder is None:
-        part = LibraryEntailment.open(name, short_name(name), mapped=mapped).on(device, precision)
-        spec = _untrained_task(descriptions or {}, kind, len(part.order))
-        return Classifier(Frozen(spec, {ENTAILMENT: part}))
+        part = open_library(name, "entailment", short_name(name), mapped=mapped)
+        spec = _untrained_task(descriptions or {}, kind, len(cast(LibraryEntailment, part).order))
+        return Classifier(Frozen(spec, {ENTAILMENT: part.on(device, precision)}))
     spec = _task(folder.manifest, descriptions or {}, kind)
     # The cache's files are replaced, never written over.
     mapped |= folder.path.is_relative_to(cache_root())
@@ -77,7 +78,8 @@ def load(
         one_pass=one_pass,
         compile=compile,
     )
-    return Stored.of(folder.record).classifier(tuned)
+    classifier = Stored.of(folder.record).classifier(tuned)
+    return classifier if spec == folder.manifest.spec else without_estimate(classifier)
 
 
 def to_files(classifier: Classifier) -> dict[str, bytes]:

@@ -38,13 +38,16 @@ from efl_fairseq.zoo.checksums import (
     weights_checksum,
     write_record,
 )
-from efl_fairseq.zoo.folder import Form, ModelFolder, check_output, is_model
+from efl_fairseq.zoo.folder import Form, ModelFolder, check_output
 from efl_fairseq.zoo.manifest import Calibration, Origin
+from efl_fairseq.zoo.resolve import find_model
 from efl_fairseq.zoo.sharing import Repository
 
 logger = logging.getLogger(__name__)
 
 NOVELTY = "novelty"
+# The entries of `about` that say how good a model is.
+MEASURED = ("estimate", "held_out", "agreement", "learning_curve")
 
 
 def save(
@@ -102,6 +105,12 @@ def without_rows(classifier: Classifier) -> Classifier:
     """Returns the model without its rows or their digests, which would confirm a guess at one."""
     about = {name: value for name, value in classifier.about.items() if name != "corrections"}
     return replace(classifier, rows=None, trained_on=frozenset(), about=about)
+
+
+def without_estimate(classifier: Classifier) -> Classifier:
+    """Returns the model without the figures of its quality, for one that now answers otherwise."""
+    about = {name: value for name, value in classifier.about.items() if name not in MEASURED}
+    return replace(classifier, about=about)
 
 
 def card_parts(scorer: Frozen | FineTuned) -> list[CardPart]:
@@ -305,8 +314,3 @@ class Stored:
         own = record.body["frozen"]
         margins = tuple(own["margins"])
         return Frozen(spec, parts, heads, margins, own["effort"], own["tuned_weight"], novelty)
-
-
-def find_model(source: str | os.PathLike[str]) -> Path | None:
-    path = Path(source).expanduser()
-    return path if is_model(path) else None

@@ -49,18 +49,17 @@ def run(args: argparse.Namespace) -> None:
 
     ours = (report.RECORD, CARD, *to_hf.FILES, *to_onnx.FILES)
     check_replaceable(args.output, "an export", ours, overwrite=args.overwrite)
-    classifier, remark = _load(args), ""
-    samples = _samples(args, classifier)
-    with atomic_folder(args.output) as folder:
+    with atomic_folder(args.output, overwrite=args.overwrite) as folder:
+        classifier, remark = _load(args), ""
+        samples = _samples(args, classifier)
         if args.to == "hf":
-            agreement, remark = to_hf.export(classifier, folder, samples), to_hf.remark(classifier)
+            agreement, remark = to_hf.export(classifier, folder, samples)
         else:
             check = to_onnx.export(classifier, folder, samples, int8=args.int8)
             # The copy takes the memory that the model gives back.
             del classifier
             gc.collect()
             agreement = check()
-        check_replaceable(args.output, "an export", ours, overwrite=args.overwrite)
     if remark:
         print(remark)
     print(agreement)
@@ -70,20 +69,18 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _load(args: argparse.Namespace) -> "Classifier":
-    from efl_fairseq.classifier.finetuned import FineTuned
     from efl_fairseq.classifier.loading import load
+    from efl_fairseq.classifier.storing import without_estimate
 
     given, kind = arguments.descriptions(args), arguments.untrained_kind(args)
     options: Any = {"device": "cpu", "precision": "fp32", "mapped": True}
-    classifier = load(args.model, descriptions=given, kind=kind, **options).with_effort(args.effort)
-    scorer = classifier.scorer
-    if isinstance(scorer, FineTuned) and scorer.manifest.scoring.head == "prompt":
-        raise UserError("A prompt model cannot be exported. `efl distill` makes one that can.")
-    return classifier
+    saved = load(args.model, descriptions=given, kind=kind, **options)
+    classifier = saved.with_effort(args.effort)
+    return classifier if classifier.scorer is saved.scorer else without_estimate(classifier)
 
 
 def _samples(args: argparse.Namespace, classifier: "Classifier") -> list[Example]:
-    from efl_fairseq.export.samples import sample_rows
+    from efl_fairseq.export.report import sample_rows
 
     if not args.check:
         return sample_rows(classifier.spec)

@@ -1,9 +1,14 @@
-"""The encoder and its head as a standard transformers folder."""
+"""Exports one encoder and its head as a standard transformers folder.
+
+That is the whole of a student, and less than the whole of most other models. The card says only
+what is true of the folder, and how far its answers are from the model's.
+"""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -17,12 +22,15 @@ from efl_fairseq.classifier.formulation import DescriptionFormulation, log_odds
 from efl_fairseq.classifier.frozen import ENTAILMENT, Frozen
 from efl_fairseq.classifier.loading import NLI_LABELS
 from efl_fairseq.classifier.parts.packed import PackedPart
+from efl_fairseq.classifier.storing import without_estimate
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.errors import UserError
 from efl_fairseq.export import report
-from efl_fairseq.export.tokens import with_template
+from efl_fairseq.export.layout import with_template
 from efl_fairseq.files import write_json, write_text
+from efl_fairseq.network.families import FAMILIES
 from efl_fairseq.network.packing import TokenSequence
+from efl_fairseq.zoo.card import CardPart
 from efl_fairseq.zoo.folder import WEIGHTS, write_weights
 from efl_fairseq.zoo.hf_names import their_name
 from efl_fairseq.zoo.manifest import Calibration
@@ -35,6 +43,16 @@ ARCHITECTURES = {
     "xlm-roberta": "XLMRoberta",
     "bert": "Bert",
     "mpnet": "MPNet",
+    "deberta-v2": "DebertaV2",
+}
+# What makes transformers' DeBERTa the third version, which is the one that the package runs.
+DEBERTA_V3: dict[str, Any] = {
+    "relative_attention": True,
+    "position_biased_input": False,
+    "pos_att_type": ["p2c", "c2p"],
+    "share_att_key": True,
+    "norm_rel_ebd": "layer_norm",
+    "type_vocab_size": 0,
 }
 # transformers takes a pass for each text and label, so with many labels fewer texts are checked.
 MOST_PAIRS, PAIRS_AT_ONCE = 1000, 16
@@ -60,9 +78,16 @@ classify({example}, top_k=None, truncation=True)
 """
 
 
-def export(classifier: Classifier, folder: Path, samples: Sequence[Example]) -> report.Agreement:
-    held, spec = _held(classifier.scorer), classifier.spec
-    temperature = _temperature(classifier)
+def export(
+    classifier: Classifier, folder: Path, samples: Sequence[Example]
+) -> tuple[report.Agreement, str]:
+    """Writes the folder. Returns how far it agrees with the model, and what it leaves behind."""
+    scorer, spec = classifier.scorer, classifier.spec
+    if isinstance(scorer, FineTuned):
+        held, exported, remark = _of_finetuned(classifier, scorer)
+    else:
+        held, exported, remark = _of_frozen(cast(Frozen, scorer))
+    temperature = exported.calibration.temperature
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     _write_tokenizer(held, folder)
@@ -71,63 +96,66 @@ def export(classifier: Classifier, folder: Path, samples: Sequence[Example]) -> 
 
     samples = samples[: max(4, MOST_PAIRS // (len(spec.descriptions) or 1))]
     logger.info("Checking it on %d texts.", len(samples))
-    found = _probabilities(held, _logits(held, temperature, folder, samples))
-    agreement = report.compare(spec, classifier.answer(samples), found, classifier.decide(found))
-    record = report.Report(classifier, {"to": "hf"}, _usage(held), remark(classifier))
-    record.write(folder, agreement)
-    return agreement
+    shares = _probabilities(held, _logits(held, temperature, folder, samples))
+    agreement = report.compare(spec, classifier.answer(samples), shares, exported.decide(shares))
+    if spec.value_range:
+        remark = f"{remark} Its score is a share of the model's range, from 0 to 1.".strip()
+    parts = [CardPart.of_network(held.manifest)]
+    report.Report(exported, parts, {"to": "hf"}, _usage(held), remark).write(folder, agreement)
+    return agreement, remark
 
 
-def _held(scorer: Frozen | FineTuned) -> FineTuned:
-    """The one network that the folder will hold."""
-    if isinstance(scorer, FineTuned):
-        if scorer.manifest.scoring.head == "embedding":
-            raise UserError("transformers has no class for an embedder's head. Use --to onnx.")
-        return scorer
+def _of_frozen(scorer: Frozen) -> tuple[FineTuned, Classifier, str]:
+    """Returns the network that the folder holds, the model that this is, and a remark on it."""
     part = scorer.parts.get(ENTAILMENT)
     if part is None:
         raise UserError(f"transformers has no class for embedders alone. Use --to onnx. {WHOLE}")
     if not isinstance(part, PackedPart):
         raise UserError(f"The export would be {part.name}, unchanged. {WHOLE}")
-    return FineTuned(part.checkpoint, scorer.spec, part.name, device="cpu", precision="fp32")
+    held = FineTuned(part.checkpoint, scorer.spec, part.name, device="cpu", precision="fp32")
+    remark = (
+        "A transformers folder holds only the entailment encoder, which this recipe leaves as it "
+        f"was: it has learnt nothing from your rows. {WHOLE} ONNX keeps everything."
+    )
+    return held, Classifier(held), remark
 
 
-def remark(classifier: Classifier) -> str:
-    """What the folder leaves behind."""
-    scorer = classifier.scorer
-    if isinstance(scorer, Frozen):
-        return (
-            "A transformers folder holds only the entailment encoder, which this recipe leaves as "
-            f"it was: it has learnt nothing from your rows. {WHOLE} ONNX keeps everything."
-        )
-    formulation, manifest = scorer.formulation, scorer.manifest
-    lost = {
+def _of_finetuned(classifier: Classifier, scorer: FineTuned) -> tuple[FineTuned, Classifier, str]:
+    """Returns the same three for a fine-tuned model. Its estimate stays only if nothing is lost."""
+    head, formulation = scorer.manifest.scoring.head, scorer.formulation
+    if head == "prompt":
+        raise UserError(report.PROMPT_REFUSAL)
+    if head == "embedding":
+        raise UserError("transformers has no class for an embedder's head. Use --to onnx.")
+    described = isinstance(formulation, DescriptionFormulation)
+    # The head can take in the temperature where its logits are the labels' scores.
+    direct = scorer.manifest.heads[head] == scorer.spec.outputs and not described
+    kept = Calibration(classifier.calibration.temperature if direct and not scorer.embedder else 1)
+    losses = {
         "embedder": scorer.embedder,
         "shortlist": scorer.shortlist,
-        "calibration": classifier.calibration != Calibration(_temperature(classifier)),
-        "one-pass scoring": isinstance(formulation, DescriptionFormulation)
-        and formulation.one_pass,
+        "calibration": classifier.calibration != kept,
+        "one-pass scoring": described and cast(DescriptionFormulation, formulation).one_pass,
     }
-    names = " or ".join(name for name, present in lost.items() if present)
-    what = "entailment encoder" if manifest.scoring.head == "entailment" else "classifier"
-    said = f"A transformers folder holds only the {what}, without the model's {names}."
-    return f"{said} An ONNX export keeps everything." if names else ""
-
-
-def _temperature(classifier: Classifier) -> float:
-    """The one that the head takes in: the model's, where its logits are the labels' scores."""
-    scorer = classifier.scorer
-    if isinstance(scorer, Frozen):
-        return 1.0
-    if scorer.embedder or isinstance(scorer.formulation, DescriptionFormulation):
-        return 1.0
-    direct = scorer.manifest.heads[scorer.manifest.scoring.head] == scorer.spec.outputs
-    return classifier.calibration.temperature if direct else 1.0
+    lost = " or ".join(name for name, present in losses.items() if present)
+    if not lost:
+        return scorer, classifier, ""
+    what = "entailment encoder" if head == "entailment" else "classifier"
+    remark = (
+        f"A transformers folder holds only the {what}, without the model's {lost}. "
+        "An ONNX export keeps everything."
+    )
+    return scorer, replace(without_estimate(classifier), calibration=kept), remark
 
 
 def _config(held: FineTuned) -> Any:
     spec, encoder, tokenizer = held.spec, held.manifest.encoder, held.formulation.tokenizer
-    kind = "xlm-roberta" if encoder.family == "roberta" and tokenizer.unigram else encoder.family
+    kind, settings = encoder.family, {"type_vocab_size": 1 if encoder.separator is None else 2}
+    if encoder.family == "roberta" and tokenizer.unigram:
+        kind = "xlm-roberta"
+    elif encoder.family == "deberta":
+        sizes = {"position_buckets": encoder.position_buckets, "pooler_hidden_size": encoder.width}
+        kind, settings = "deberta-v2", DEBERTA_V3 | sizes
     names, problem = spec.labels or ("value",), "single_label_classification"
     if held.manifest.scoring.head == "entailment":
         names = NLI_LABELS[held.manifest.heads["entailment"]]
@@ -144,13 +172,13 @@ def _config(held: FineTuned) -> Any:
         intermediate_size=encoder.hidden_width,
         max_position_embeddings=encoder.position_rows,
         layer_norm_eps=encoder.norm_eps,
-        type_vocab_size=1,
         bos_token_id=tokenizer.bos,
         pad_token_id=tokenizer.pad,
         eos_token_id=tokenizer.eos,
         id2label=dict(enumerate(names)),
         label2id={name: index for index, name in enumerate(names)},
         problem_type=problem,
+        **settings,
     )
 
 
@@ -159,30 +187,30 @@ def _weights(held: FineTuned, temperature: float) -> dict[str, Tensor]:
     for name, tensor in held.network.state_dict().items():
         if ".key_value." in name:
             for part, half in zip((".key.", ".value."), tensor.chunk(2), strict=True):
-                weights[their_name(name.replace(".key_value.", part), encoder.family)] = (
-                    half.clone()
-                )
+                theirs = their_name(name.replace(".key_value.", part), encoder.family)
+                weights[theirs] = half.clone()
         elif name.startswith(f"heads.{held.manifest.scoring.head}.out."):
             weights[their_name(name, encoder.family)] = tensor / temperature
         else:
             weights[their_name(name, encoder.family)] = tensor
-    if encoder.family != "mpnet":
-        # The one token type's row is already in the position table.
+    if FAMILIES[encoder.family].token_types:
+        # The first token type's row is already in the position table.
         name = f"{encoder.family}.embeddings.token_type_embeddings.weight"
-        weights[name] = torch.zeros(1, encoder.width)
+        weights.setdefault(name, torch.zeros(1, encoder.width))
     return weights
 
 
 def _write_tokenizer(held: FineTuned, folder: Path) -> None:
-    own = held.formulation.tokenizer
-    tokenizer = with_template(own)
+    ours, encoder = held.formulation.tokenizer, held.manifest.encoder
+    tokenizer = with_template(ours, encoder.separators)
+    types = [] if encoder.separator is None else ["token_type_ids"]
     write_text(folder / "tokenizer.json", tokenizer.to_str())
-    ids = {"bos": own.bos, "cls": own.bos, "eos": own.eos, "sep": own.eos, "pad": own.pad}
+    ids = {"bos": ours.bos, "cls": ours.bos, "eos": ours.eos, "sep": ours.eos, "pad": ours.pad}
     config = {
         # The class that takes tokenizer.json as it is.
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_max_length": held.formulation.limit,
-        "model_input_names": ["input_ids", "attention_mask"],
+        "model_input_names": ["input_ids", *types, "attention_mask"],
         "split_special_tokens": True,
     }
     named = {f"{name}_token": tokenizer.id_to_token(token) for name, token in ids.items()}
@@ -193,7 +221,7 @@ def _write_tokenizer(held: FineTuned, folder: Path) -> None:
 def _logits(
     held: FineTuned, temperature: float, folder: Path, samples: Sequence[Example]
 ) -> Tensor:
-    """From the folder as transformers loads it. The first batch must equal our own network's."""
+    """Runs the folder as transformers loads it. The first batch must equal our own network's."""
     spec = held.spec
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder).eval()
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
@@ -201,19 +229,19 @@ def _logits(
     if spec.descriptions and held.manifest.scoring.head == "entailment":
         premises = [" ".join(filter(None, (row.text, row.second))) for row in samples]
         rows = [(text, description) for text in premises for description in spec.descriptions]
-    found = []
+    batches = []
     for start in range(0, len(rows), PAIRS_AT_ONCE):
         batch = rows[start : start + PAIRS_AT_ONCE]
         inputs = tokenizer(batch, padding=True, truncation=True, return_tensors="pt")
-        found.append(model(**inputs).logits)
+        batches.append(model(**inputs).logits)
     first = tokenizer(rows[:PAIRS_AT_ONCE], truncation=True)["input_ids"]
     ours = held.network([TokenSequence(tuple(ids)) for ids in first])
-    report.require_close(float((ours / temperature - found[0]).abs().max()))
-    return torch.cat(found)
+    report.require_close(float((ours / temperature - batches[0]).abs().max()))
+    return torch.cat(batches)
 
 
 def _probabilities(held: FineTuned, logits: Tensor) -> np.ndarray:
-    """As the pipelines compute them."""
+    """Returns the probabilities as the pipelines compute them."""
     spec, formulation = held.spec, held.formulation
     if not isinstance(formulation, DescriptionFormulation):
         scores = formulation.scores(logits)

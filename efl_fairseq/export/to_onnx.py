@@ -1,4 +1,4 @@
-"""The whole model as an ONNX graph, with its tokenizers and labels beside it."""
+"""Exports the whole model as an ONNX graph, with its tokenizers and labels beside it."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -9,23 +9,22 @@ import numpy as np
 import onnxruntime
 import tokenizers
 import torch
+from torch import Tensor, nn
 
 from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.classifier.decision import Answer
-from efl_fairseq.classifier.frozen import Frozen
-from efl_fairseq.classifier.parts.chunks import MOST_CHARACTERS
+from efl_fairseq.classifier.networks import SAMPLE
+from efl_fairseq.classifier.storing import card_parts, without_estimate
 from efl_fairseq.corpus.examples import Example, Label
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.export import onnx_file, report
-from efl_fairseq.export.graph import STATUSES, Graph
-from efl_fairseq.export.samples import sample_rows
-from efl_fairseq.export.tokens import for_graph
+from efl_fairseq.export.graph import STATUSES, graph_of
+from efl_fairseq.export.layout import graph_tokenizer
+from efl_fairseq.network.int8 import rounding_plan
 
 logger = logging.getLogger(__name__)
 
 FILES = (onnx_file.GRAPH, onnx_file.WEIGHTS, "tokenizer.json", "*_tokenizer.json")
-# Of a text that is read in chunks. Few scripts need more for all the characters that we read.
-MOST_TOKENS = MOST_CHARACTERS // 2
 ROWS_AT_ONCE = 32
 # These short samples must come out exact, whatever the user's own texts do.
 PROBES = 8
@@ -82,11 +81,11 @@ def _feed(
     readers: Mapping[str, tokenizers.Tokenizer], rows: Sequence[Example]
 ) -> dict[str, np.ndarray]:
     texts = [row.text if row.second is None else (row.text, row.second) for row in rows]
-    found = {name: reader.encode_batch(texts) for name, reader in readers.items()}
-    return {name: np.array([row.ids for row in ids], np.int64) for name, ids in found.items()}
+    encoded = {name: reader.encode_batch(texts) for name, reader in readers.items()}
+    return {name: np.array([row.ids for row in ids], np.int64) for name, ids in encoded.items()}
 
 
-def compare(
+def _compare(
     spec: TaskSpec, expected: Sequence[Answer], outputs: Sequence[np.ndarray]
 ) -> report.Agreement:
     (values, statuses, *rest), (low, high) = outputs, spec.value_range or (0, 1)
@@ -99,7 +98,7 @@ def compare(
 
 @dataclass(frozen=True)
 class Check:
-    """Apart from the writing, so that the model and its copy need not be in memory together."""
+    """Runs a written export against the model's answers, once the model has left memory."""
 
     folder: Path
     record: report.Report
@@ -110,11 +109,11 @@ class Check:
 
     def __call__(self) -> report.Agreement:
         logger.info("Checking it on %d texts.", len(self.samples))
-        run = Runner(self.folder, self.record.about["tokenizers"])
+        run = Runner(self.folder, self.record.fields["tokenizers"])
         if self.probes:
-            exact = compare(self.spec, [*self.probes.values()], run([*self.probes]))
+            exact = _compare(self.spec, [*self.probes.values()], run([*self.probes]))
             report.require_close(exact.typical_gap)
-        agreement = compare(self.spec, self.expected, run(self.samples))
+        agreement = _compare(self.spec, self.expected, run(self.samples))
         self.record.write(self.folder, agreement)
         return agreement
 
@@ -122,23 +121,30 @@ class Check:
 def export(
     classifier: Classifier, folder: Path, samples: Sequence[Example], *, int8: bool
 ) -> Check:
-    """The folder is whole once what this returns has been called."""
-    graph, spec, readers = Graph(classifier), classifier.spec, {}
+    """Writes the graph and its tokenizers. The folder is whole once the check has been called."""
+    graph, spec, readers = graph_of(classifier), classifier.spec, {}
     files: dict[str, str] = {}
-    for name, (_, formulation) in graph.readers.items():
+    plan: dict[nn.Linear, tuple[Tensor | None, Tensor | None]] = {}
+    for name, encoder in graph.readers.items():
         prefix = f"{name}_" if files else ""
-        most = MOST_TOKENS if isinstance(classifier.scorer, Frozen) else formulation.room
-        readers[f"{prefix}tokens"] = reader = for_graph(formulation, most, pair=spec.pair)
-        files[f"{prefix}tokens"] = file = f"{prefix}tokenizer.json"
-        (folder / file).write_text(reader.to_str(), encoding="utf-8")
+        reader = graph_tokenizer(encoder.formulation, encoder.most_tokens, pair=spec.pair)
+        readers[f"{prefix}tokens"], files[f"{prefix}tokens"] = reader, f"{prefix}tokenizer.json"
+        (folder / f"{prefix}tokenizer.json").write_text(reader.to_str(), encoding="utf-8")
+        if int8:
+            sample = encoder.formulation.pair(*encoder.formulation.encode(Example(SAMPLE)))
+            plan |= rounding_plan(encoder.network, sample)
 
     logger.info("Writing the graph.")
-    probes = sample_rows(spec)[:PROBES]
+    probes = report.sample_rows(spec)[:PROBES]
     traced = {name: torch.from_numpy(ids) for name, ids in _feed(readers, probes[:2]).items()}
-    onnx_file.write(graph, traced, graph.outputs, folder, int8=int8)
+    onnx_file.write(graph, traced, graph.outputs, folder, plan)
 
-    about = {"to": "onnx", "precision": "int8" if int8 else "fp32", "tokenizers": files}
-    usage = USAGE + (LABELLING if spec.labels else "")
-    record = report.Report(classifier, about | {"statuses": STATUSES}, usage)
+    fields = {"to": "onnx", "precision": "int8" if int8 else "fp32", "tokenizers": files}
+    record = report.Report(
+        without_estimate(classifier) if int8 else classifier,
+        card_parts(classifier.scorer),
+        fields | {"statuses": STATUSES},
+        USAGE + LABELLING if spec.labels else USAGE,
+    )
     exact = {} if int8 else dict(zip(probes, classifier.answer(probes), strict=True))
     return Check(folder, record, spec, exact, samples, classifier.answer(samples, progress=True))

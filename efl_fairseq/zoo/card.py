@@ -37,10 +37,14 @@ class CardPart(NamedTuple):
 
 
 def model_card(
-    spec: TaskSpec | None, about: Mapping[str, Any], parts: Sequence[CardPart], usage: str
+    spec: TaskSpec | None,
+    about: Mapping[str, Any],
+    parts: Sequence[CardPart],
+    usage: str,
+    library: str = "efl-fairseq",
 ) -> str:
     """Returns the card as Markdown, with the Hub's metadata. A bare checkpoint has no `spec`."""
-    sections = [_metadata(parts), *_introduction(spec, about), "## How to use it", usage]
+    sections = [_metadata(parts, library), *_introduction(spec, about), "## How to use it", usage]
     if spec and spec.labels:
         sections += ["## Labels", _labels(spec, about.get("estimate") or {})]
     if spec:
@@ -86,8 +90,8 @@ def range_sentence(estimate: Mapping[str, Any], kind: Kind) -> str:
     return f"Accuracy on new texts is likely {span}"
 
 
-def _metadata(parts: Sequence[CardPart]) -> str:
-    fields: dict[str, Any] = {"library_name": "efl-fairseq", "tags": ["text-classification"]}
+def _metadata(parts: Sequence[CardPart], library: str) -> str:
+    fields: dict[str, Any] = {"library_name": library, "tags": ["text-classification"]}
     # The Hub accepts only full names here.
     if names := sorted({p.origin.name for p in parts if p.origin and "/" in p.origin.name}):
         fields["base_model"] = names

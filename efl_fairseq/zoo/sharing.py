@@ -13,12 +13,11 @@ from huggingface_hub import (
     try_to_load_from_cache,
 )
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, RemoteEntryNotFoundError
-from huggingface_hub.utils import disable_progress_bars
 
 from efl_fairseq.errors import UserError
 from efl_fairseq.zoo.checksums import MANIFEST
+from efl_fairseq.zoo.download import _PatientBar, hub_errors
 from efl_fairseq.zoo.folder import CARD, OUR_FILES
-from efl_fairseq.zoo.from_hf import hub_errors
 
 
 def download_model(repository: str, revision: str | None = None) -> Path | None:
@@ -28,12 +27,12 @@ def download_model(repository: str, revision: str | None = None) -> Path | None:
         if isinstance(try_to_load_from_cache(repository, "config.json", revision=revision), str):
             return None
         try:
-            with disable_progress_bars():
-                record = Path(hf_hub_download(repository, MANIFEST, revision=revision))
+            file = hf_hub_download(repository, MANIFEST, revision=revision, tqdm_class=_PatientBar)
         except RemoteEntryNotFoundError:
             return None
         # Its folder is named for the commit, which a push in the meantime cannot change.
-        return Path(snapshot_download(repository, revision=record.parent.name))
+        commit = Path(file).parent.name
+        return Path(snapshot_download(repository, revision=commit, tqdm_class=_PatientBar))
 
 
 class Repository:

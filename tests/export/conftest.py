@@ -26,14 +26,19 @@ FROZEN = {
     "instant": (tickets(), INSTANT),
     "fast": (many_labels(20, 2), ("--recipe", "fast")),
     **{
-        f"instant-{name}": (MODELS[name][0], (*INSTANT, *PAIRED * (MODELS[name][1] == PAIRED)))
+        f"instant-{name}": (
+            MODELS[name][0],
+            INSTANT + (PAIRED if MODELS[name][0][0].second else ()),
+        )
         for name in ("multilabel", "regression", "inference", "described-pairs")
     },
 }
+# The others start from RoBERTa, and one from XLM-R.
+ON_DEBERTA = ("paper", "multilabel", "described-pairs", "default", "instant", "instant-regression")
 
 
 @pytest.fixture(scope="session")
-def model_of(tmp_path_factory, nli):
+def model_of(tmp_path_factory, nli, deberta):
     root = tmp_path_factory.mktemp("exportable")
 
     def make(name):
@@ -44,15 +49,21 @@ def model_of(tmp_path_factory, nli):
             texts = write_csv(root / "texts.csv", tickets(10, seed=2))
             more = ("--student", "mpnet.base") if name == "student-mpnet" else ()
             command = ("distill", make("blend"), texts, *more)
+            if name == "student-pairs":
+                pairs = [replace(row, second="my code") for row in tickets(10, seed=2)]
+                texts = write_csv(root / "pairs.csv", pairs, ("text", "second", "label"))
+                command = ("distill", make("inference"), texts, *PAIRED)
         else:
             rows, options = (MODELS | FROZEN)[name]
             header = ("text", "second", "label") if rows[0].second else ("text", "label")
-            start = root / "tiny-xlmr" if name == "xlmr" else nli
+            start = deberta if name in ON_DEBERTA else nli
             if name == "xlmr":
-                write_checkpoint(start, family="xlm-roberta")
+                write_checkpoint(start := root / "tiny-xlmr", family="xlm-roberta")
             data = write_csv(root / f"{name}.csv", rows, header)
-            command = ("train", data, "--model", start, *options)
-        main([*map(str, command), "-o", str(folder), *["--epochs", "1"] * (name not in FROZEN)])
+            recipe = () if name in FROZEN or "--recipe" in options else ("--recipe", "blend")
+            command = ("train", data, "--model", start, *recipe, *options)
+        brief = [] if name in FROZEN else ["--epochs", "1"]
+        main([*map(str, command), "-o", str(folder), *brief])
         return folder
 
     return make

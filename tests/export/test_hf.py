@@ -5,7 +5,7 @@ import pytest
 import transformers
 
 from efl_fairseq.classifier.loading import load
-from efl_fairseq.export.tokens import with_template
+from efl_fairseq.export.layout import with_template
 from efl_fairseq.zoo.resolve import resolve
 from tests.tiny import tickets
 
@@ -28,7 +28,7 @@ def test_the_zero_shot_pipeline_gives_the_encoders_scores(efl, model_of, tmp_pat
         assert [scores[text] for text in descriptions] == pytest.approx(own, abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["student", "student-mpnet", "inference"])
+@pytest.mark.parametrize("name", ["student-pairs", "student-mpnet", "inference"])
 def test_the_classification_pipeline_gives_the_models_probabilities(efl, model_of, tmp_path, name):
     efl("export", model_of(name), "--to", "hf", "-o", tmp_path)
     assert "calibration" not in efl.out
@@ -52,14 +52,34 @@ def test_the_cards_lines_run(efl, model_of, tmp_path, monkeypatch, name):
     assert json.loads((tmp_path / "exported" / "export.json").read_text())["agreement"]["rows"] > 20
 
 
+def test_the_card_is_true_of_what_is_exported(efl, model_of, tmp_path):
+    model, out = model_of("instant"), tmp_path / "out"
+    assert "Accuracy on new texts" in (model / "README.md").read_text()
+    assert "learnt nothing" in efl("export", model, "--to", "hf", "-o", out)
+    card = (out / "README.md").read_text()
+    assert not re.search("Accuracy on|learnt from \\d|Recall|into a vector|recipe \\|", card)
+
+    classify = transformers.pipeline("zero-shot-classification", model=str(out))
+    assert classify.model.config.model_type == "deberta-v2"
+    spec = load(model).spec
+    described = dict(zip(spec.labels, spec.descriptions, strict=True))
+    untrained = load(model / "parts" / "entailment", descriptions=described, one_pass=False)
+    answer = classify(TEXTS[0], list(spec.descriptions), hypothesis_template="{}")
+    expected = sorted(untrained.predict_proba(TEXTS[:1])[0], reverse=True)
+    assert answer["scores"] == pytest.approx(expected, abs=1e-4)
+
+    efl("export", model_of("blend"), "--to", "hf", "-o", out, "--overwrite")
+    assert not re.search("Accuracy on|into a vector", (out / "README.md").read_text())
+
+
 def test_xlmrs_real_tokenizer_is_carried_over():
-    from efl_fairseq.export.samples import TEXTS
-    from efl_fairseq.zoo import from_hf
+    from efl_fairseq.export.report import TEXTS
+    from efl_fairseq.zoo.download import download
     from efl_fairseq.zoo.tokenizer import load_tokenizer
 
-    own = load_tokenizer(from_hf.download("FacebookAI/xlm-roberta-base", weights=False))
+    own = load_tokenizer(download("FacebookAI/xlm-roberta-base", weights=False))
     texts = [*TEXTS, "  ﬁne\u00a0２０ ½\t😀 ", "مرحبا بالعالم", "नमस्ते दुनिया"]
-    found = with_template(own).encode_batch(texts)
+    found = with_template(own, 2).encode_batch(texts)
     assert [tuple(row.ids[1:-1]) for row in found] == own.encode(texts)
 
 

@@ -83,14 +83,16 @@ def test_the_manuals_lines_run_without_torch_or_fairseq(efl, shell, model_of, tm
 
 def test_int8_is_smaller_and_its_agreement_is_measured_on_the_users_texts(efl, model_of, tmp_path):
     (tmp_path / "mine.txt").write_text("\n".join(TEXTS))
-    command = ("export", model_of("blend"), "--to", "onnx", "-o", tmp_path / "out")
+    command = ("export", model_of("default"), "--to", "onnx", "-o", tmp_path / "out")
     efl(*command)
+    assert "Accuracy on" in (tmp_path / "out" / "README.md").read_text()
     size = (tmp_path / "out" / "model.onnx").stat().st_size
     assert "--overwrite" in efl.refusal(*command)
     efl(*command, "--int8", "--overwrite", "--check", tmp_path / "mine.txt")
     assert (tmp_path / "out" / "model.onnx").stat().st_size < 0.8 * size
     agreement = json.loads((tmp_path / "out" / "export.json").read_text())["agreement"]
     assert agreement["rows"] == len(TEXTS) and 1e-5 < agreement["largest_gap"] < 0.2
+    assert "Accuracy on" not in (tmp_path / "out" / "README.md").read_text()
 
 
 def test_an_export_that_disagrees_is_not_kept(efl, model_of, tmp_path, monkeypatch):

@@ -14,14 +14,14 @@ import numpy as np
 import pytest
 
 from efl_fairseq import EntailmentClassifier
-from efl_fairseq.benchmarks.results import read_all
+from efl_fairseq.benchmarks.results import find_result, read_all
 from efl_fairseq.classifier.loading import load
 from efl_fairseq.classifier.storing import save
 from efl_fairseq.errors import UserError
 from efl_fairseq.export import report
 from efl_fairseq.plugin.binarized import Binarized
-from efl_fairseq.training.fairseq_process import run_fairseq
 from efl_fairseq.training.hyperparameters import Hyperparameters, command_line
+from efl_fairseq.training.job import run_fairseq
 from efl_fairseq.zoo.folder import ModelFolder
 
 V1 = Path(__file__).with_name("v1")
@@ -111,10 +111,12 @@ def test_a_pickled_estimator_gives_the_same_answers():
     assert model.get_params()["none_of_these"] is False
 
 
-def test_a_version_2_result_keeps_its_figures_and_its_name():
+def test_a_version_2_result_keeps_its_figures_and_is_found_again():
     (result,), (file,) = read_all(V2 / "results"), (V2 / "results").iterdir()
     assert result.metrics["accuracy"] == json.loads(file.read_text())["accuracy"]
-    assert file.stem == result.settings.name and result.settings.recipe_version == 2
+    assert (
+        find_result(file.parent, result.settings) == result and result.settings.recipe_version == 2
+    )
 
 
 def test_binarized_data_holds_the_same_rows_and_trains(tmp_path):
@@ -136,10 +138,10 @@ def test_binarized_data_holds_the_same_rows_and_trains(tmp_path):
     assert ModelFolder.open(tmp_path / "model").manifest.spec == data.spec
 
 
-def test_a_result_keeps_its_figures_and_its_name(efl, tmp_path):
+def test_a_result_keeps_its_figures_and_is_found_again(efl, tmp_path):
     (result,), (file,) = read_all(V1 / "results"), (V1 / "results").iterdir()
     assert result.metrics["accuracy"] == 0.7725 and result.rows == {"train": 32, "evaluation": 400}
-    assert file.stem == result.settings.name, "A sweep would run it again."
+    assert find_result(file.parent, result.settings) == result, "A sweep would run it again."
     efl("report", shutil.copytree(V1 / "results", tmp_path / "results"))
     assert "77.2 [1 × 400]" in (tmp_path / "results" / "README.md").read_text()
 
