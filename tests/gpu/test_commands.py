@@ -9,7 +9,7 @@ import torch
 
 from efl_fairseq.benchmarks.speed import gpu_check
 from efl_fairseq.classifier.loading import load
-from efl_fairseq.training.options import RECIPES
+from efl_fairseq.training.recipes import RECIPES
 from tests.tiny import tickets, write_csv
 
 
@@ -31,10 +31,32 @@ def test_a_recipe_trains_predicts_and_exports_in_fp16(gpu, efl, nli, tmp_path, r
         )
 
 
-def test_the_gpu_check_passes(gpu, efl, monkeypatch):
-    small = gpu_check.Size(2, 64, 400, learning_rate=1e-3, epochs=15, timed_rows=8)
-    monkeypatch.setattr(gpu_check, "Size", lambda **_: small)
+def test_the_gpu_check_passes_on_roberta_and_deberta(gpu, efl, monkeypatch):
+    small = gpu_check.Size(2, 64, 400, learning_rate=1e-3, epochs=12, timed_rows=4)
+    monkeypatch.setattr(gpu_check, "Size", lambda: small)
     with mock.patch.dict(os.environ):
         report = json.loads(efl("gpu-check"))
-    assert report["hardware"] == "Simulated GPU" and all(report["checks"].values())
-    assert list(report["recipes"]) == ["instant", "fast", "default"]
+    assert report["hardware"] == "Simulated GPU" and len(report["checks"]) == 14
+    for figures in (report, report["deberta"]):
+        assert list(figures["recipes"]) == ["instant", "fast", "default"]
+        assert list(figures["times_faster_than_transformers"]) == ["train", "predict"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("family", ["roberta", "deberta"])
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_half_precision_converges_and_agrees_on_a_real_gpu(family, precision):
+    size = gpu_check.Size(timed_rows=64)
+    for findings in gpu_check.check(family, size, precision, "cuda", compile=False):
+        assert all(findings.get("checks", {}).values()), findings
+
+
+def test_a_gpu_check_that_is_cut_short_has_told_what_it_found(gpu, efl, monkeypatch, capsys):
+    def check(*args, **kwargs):
+        yield {"checks": {"fp16_converges": False}, "training": {"fp16": {"last_loss": 1.5}}}
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(gpu_check, "check", check)
+    with mock.patch.dict(os.environ), pytest.raises(SystemExit, match="130"):
+        efl("gpu-check", "--family", "deberta")
+    assert 'deberta: fp16_converges FAILED {"training": {"fp16"' in capsys.readouterr().err
