@@ -1,10 +1,15 @@
-"""An encoder with a head, as a fairseq model. All sizes come from `--pretrained`."""
+"""The fairseq model `efl_roberta`: an encoder of any family with one head.
+
+It is the `Network` that prediction runs, with fairseq's base class added. All sizes come from
+`--pretrained`.
+"""
 
 import os
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Optional, Self
 
 import torch
@@ -14,11 +19,10 @@ from fairseq.models import register_model_architecture as register_architecture
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from efl_fairseq.classifier.classifier import Classifier
-from efl_fairseq.classifier.loading import load
-from efl_fairseq.classifier.networks import head_outputs
+from efl_fairseq.classifier.hub import HubInterface
+from efl_fairseq.classifier.networks import build
 from efl_fairseq.errors import UserError
-from efl_fairseq.network.encoder import EncoderConfig
+from efl_fairseq.network.families import FAMILIES, EncoderConfig
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence, by_length
 from efl_fairseq.plugin.patches.commands import correct_device_options
@@ -36,7 +40,8 @@ ARCHITECTURES = {
 @dataclass
 class EflRobertaConfig(FairseqDataclass):
     pretrained: Optional[str] = field(
-        default=None, metadata={"help": "where to start: a zoo name, a Hub name or a model folder"}
+        default=None,
+        metadata={"help": "where to start: a zoo or Hub name, a folder or a checkpoint"},
     )
     new_head: bool = field(
         default=False,
@@ -61,48 +66,33 @@ class EflRobertaConfig(FairseqDataclass):
 
 @register_model(NAME, dataclass=EflRobertaConfig)
 class EflRobertaModel(Network, BaseFairseqModel):
+    """The model that fairseq trains, and the door to the hub interface."""
+
     @classmethod
     def build_model(cls, cfg: EflRobertaConfig, task: Any) -> Self:
-        """Without a starting point in the task, the weights come later, from a checkpoint."""
-        manifest, formulation, start = task.manifest, task.formulation, task.start
-        head, config = formulation.scoring.head, manifest.encoder
-        if cfg.dropout is not None:
-            config = replace(config, dropout=cfg.dropout, attention_dropout=cfg.dropout)
-        own_classes = head in ("classifier", "embedding")
-        if config.family != "roberta" and not own_classes:
-            raise UserError(
-                f"{cfg.pretrained} is a sentence encoder. Use it with --head embedding or "
-                "classifier, or start from roberta.large.mnli."
-            )
-        binary = task.cfg.binary_head if start else None
-        classes = formulation.spec.outputs if own_classes else 2 if binary == "new" else 3
-        if own_classes:
-            kept = task.keeps_head and start and head in manifest.heads
-            is_new = start and not (kept and start.manifest.spec.labels == formulation.spec.labels)
-        else:
-            is_new = start and (binary == "new" or (cfg.new_head and head == "entailment"))
-        outputs = classes if is_new else head_outputs(manifest, formulation, str(cfg.pretrained))
-        if binary == "drop-neutral":
-            outputs = 2
+        """Builds the task's model, and gives the task its formulation.
 
-        model = cls(config, head, outputs, manifest.reading.pooling)
+        Without a starting point in the task, the weights come later, from a checkpoint.
+        """
+        weights = _starting_weights(cfg, task) if task.start else None
+        manifest = task.manifest
+        if cfg.dropout is not None:
+            encoder = replace(manifest.encoder, dropout=cfg.dropout, attention_dropout=cfg.dropout)
+            manifest = replace(manifest, encoder=encoder)
+        model, task.formulation = build(manifest, task.data.tokenizer, str(cfg.pretrained), cls)
         model.tokens_per_pass = cfg.tokens_per_pass
-        if start:
-            weights = start.weights() | (_new_head(head, config, classes) if is_new else {})
-            model.adopt(_without_neutral(weights) if binary == "drop-neutral" else weights)
-            model.freeze(cfg.freeze_layers)
-            # The contrastive loss does not reach the head, which is fitted when training ends.
+        if weights:
+            model.adopt(weights).freeze(cfg.freeze_layers)
+            # The contrastive loss does not reach the head, which is fitted for each checkpoint.
             model.heads.requires_grad_(not task.contrastive)
         if cfg.compile:
             model.compile_layers()
-        stored = outputs if isinstance(outputs, int) else config.vocabulary
-        task.manifest = replace(manifest, heads={head: stored})
         return model
 
     def forward(self, sequences: Sequence[TokenSequence], *, vectors: bool = False) -> Tensor:
-        """A loss on `vectors` needs the whole batch, so parts alone would not bound its memory.
+        """Runs the network. A loss on `vectors` needs the whole batch, however many its parts.
 
-        With `tokens_per_pass`, each part is dropped and then computed again for its gradient.
+        So with `tokens_per_pass`, each part is dropped and then computed again for its gradient.
         """
         if not (vectors and self.training and self.tokens_per_pass):
             return super().forward(sequences, vectors=vectors)
@@ -113,9 +103,9 @@ class EflRobertaModel(Network, BaseFairseqModel):
         # torch replays the dropout of the devices that it finds among the arguments.
         like = self.encoder.embeddings.tokens.weight
         parts = by_length([len(sequence) for sequence in sequences], self.tokens_per_pass)
-        found = [checkpoint(encode, part, like, use_reentrant=False) for part in parts]
+        encoded = [checkpoint(encode, part, like, use_reentrant=False) for part in parts]
         order = [index for part in parts for index in part]
-        return torch.cat(found)[sorted(range(len(order)), key=order.__getitem__)]
+        return torch.cat(encoded)[sorted(range(len(order)), key=order.__getitem__)]
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor], *args: Any, **kwargs: Any) -> Any:
         if self.encoder.embeddings.tokens.weight.is_meta:
@@ -124,21 +114,65 @@ class EflRobertaModel(Network, BaseFairseqModel):
 
     @classmethod
     def hub_models(cls) -> dict[str, str]:
+        """Returns the zoo's names, each with its repository on huggingface.co."""
         return dict(NAMED)
 
     @classmethod
     def from_pretrained(
         cls,
         model_name_or_path: str | os.PathLike[str] = DEFAULT,
+        checkpoint_file: str | None = None,
+        data_name_or_path: str | None = None,
         *,
         descriptions: Mapping[str, str] | None = None,
         device: str = "auto",
         precision: str = "auto",
-    ) -> Classifier:
-        """The hub interface, for a zoo name, a Hub name or a folder."""
-        return load(
-            model_name_or_path, descriptions=descriptions, device=device, precision=precision
+    ) -> HubInterface:
+        """Opens a model as the hub interface, the object that `torch.hub.load` also gives.
+
+        Args:
+            model_name_or_path: A zoo name, a Hub name, a model folder or a checkpoint's file.
+            checkpoint_file: A checkpoint in that folder, such as "checkpoint_best.pt".
+            data_name_or_path: Taken as in fairseq, and not needed: a model holds its own labels
+                and tokenizer.
+            descriptions: A sentence for each label. They add to or replace the model's own.
+            device: "auto", "cpu", "cuda" or "cuda:N".
+            precision: That in which texts are labelled: "auto", "fp32", "fp16", "bf16" or "int8".
+        """
+        source = model_name_or_path
+        # fairseq's own default, model.pt, stands for the folder's model.
+        if checkpoint_file not in (None, "model.pt"):
+            source = Path(source, checkpoint_file).expanduser()
+            if not source.is_file():
+                raise UserError(f"{source} does not exist. Check the path.")
+        return HubInterface(source, descriptions, device=device, precision=precision)
+
+
+def _starting_weights(cfg: EflRobertaConfig, task: Any) -> dict[str, Tensor]:
+    """Returns the weights that training starts from, and notes their one head in the manifest."""
+    start, manifest = task.start.manifest, task.manifest
+    head, spec, binary = manifest.scoring.head, manifest.spec, task.cfg.binary_head
+    has_task_classes = head in ("classifier", "embedding")
+    if not (has_task_classes or FAMILIES[start.encoder.family].heads):
+        raise UserError(
+            f"{cfg.pretrained} is a sentence encoder. Use it with --head embedding or "
+            "classifier, or start from roberta.large.mnli."
         )
+    weights, classes = task.start.weights(), start.heads.get(head)
+    if has_task_classes:
+        same_task = classes and start.spec and start.spec.labels == spec.labels
+        if cfg.new_head or not (task.keeps_head and same_task):
+            classes = spec.outputs
+            weights |= _new_head(head, start.encoder, classes)
+    elif head == "entailment" and (cfg.new_head or binary == "new"):
+        classes = 2 if binary == "new" else 3
+        weights |= _new_head(head, start.encoder, classes)
+    if classes and binary == "drop-neutral":
+        # A head's classes are stored with contradiction first and entailment last.
+        names, classes = ("heads.entailment.out.weight", "heads.entailment.out.bias"), 2
+        weights |= {name: weights[name][[0, -1]] for name in names}
+    task.manifest = replace(manifest, heads={head: classes} if classes else {})
+    return dict(weights)
 
 
 def _new_head(head: str, config: EncoderConfig, classes: int) -> dict[str, Tensor]:
@@ -148,12 +182,6 @@ def _new_head(head: str, config: EncoderConfig, classes: int) -> dict[str, Tenso
         weights[f"heads.{head}.{layer}.weight"] = 0.02 * torch.randn(rows, config.width)
         weights[f"heads.{head}.{layer}.bias"] = torch.zeros(rows)
     return weights
-
-
-def _without_neutral(weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    """A head's classes are stored with contradiction first and entailment last."""
-    names = ("heads.entailment.out.weight", "heads.entailment.out.bias")
-    return weights | {name: weights[name][[0, -1]] for name in names}
 
 
 def _architecture(pretrained: str | None, args: Namespace) -> None:

@@ -16,7 +16,14 @@ from efl_fairseq.files import Format
 from efl_fairseq.plugin.binarized import Binarized
 from efl_fairseq.plugin.criterions import fit_embedding_head
 from efl_fairseq.plugin.patches.trainer import DIVERGED, precision_name, unrounded_weights
-from efl_fairseq.zoo.folder import EMBEDDER, MODEL_FILES, WEIGHTS, ModelFolder, write_model
+from efl_fairseq.zoo.folder import (
+    EMBEDDER,
+    MODEL_FILES,
+    WEIGHTS,
+    ModelFolder,
+    is_model,
+    write_model,
+)
 from efl_fairseq.zoo.manifest import Manifest
 from efl_fairseq.zoo.resolve import short_name
 
@@ -78,7 +85,9 @@ class SaveFolder:
     def begin(self, embedder: ModelFolder | None) -> None:
         """Claims the folder. A blend's embedder goes in now, since each checkpoint needs it."""
         if self.writes:
-            FORMAT.write(self.path / RECORD, self.identity)
+            # A finished run's record is left alone: its date says when training began.
+            if not is_model(self.path):
+                FORMAT.write(self.path / RECORD, self.identity)
             if embedder:
                 embedder.copy_to(self.path / EMBEDDER)
 

@@ -10,7 +10,7 @@ import torch
 from fairseq.data.iterators import EpochBatchIterator
 from fairseq.tasks import FairseqTask, register_task
 
-from efl_fairseq.classifier.formulation import DescriptionFormulation, formulate_for
+from efl_fairseq.classifier.formulation import DescriptionFormulation, Formulation
 from efl_fairseq.classifier.loading import load
 from efl_fairseq.corpus.sampling import in_handfuls, labels_with_rows
 from efl_fairseq.errors import UserError, plain_exit
@@ -44,8 +44,12 @@ class EntailmentFewshotTask(FairseqTask):
     """Loads the data, and settles how the model reads it.
 
     The `manifest` describes the model, and its `formulation` turns a row into token sequences and
-    logits into label scores. Prediction makes both in the same way.
+    logits into label scores. Prediction builds the network and the formulation from the same
+    manifest, with the same function.
     """
+
+    manifest: Manifest
+    formulation: Formulation
 
     def __init__(self, cfg: Any) -> None:
         super().__init__(cfg)
@@ -73,8 +77,6 @@ class EntailmentFewshotTask(FairseqTask):
             else:
                 self._plan_training(self.cfg._get_root())
             self._check_data()
-            spec = self.manifest.spec or self.data.spec
-            self.formulation = formulate_for(self.manifest, spec, self.data.tokenizer)
             model = super().build_model(cfg, from_checkpoint)
             if self.save_folder:
                 self.save_folder.begin(self.embedder)
@@ -104,7 +106,9 @@ class EntailmentFewshotTask(FairseqTask):
                 f"{self.data.path} was binarized with another vocabulary than the model's. "
                 "Binarize it again, with this model as --model."
             )
+        # A checkpoint that was never trained on a task takes that of the data.
         data, model = self.data.spec, self.manifest.spec or self.data.spec
+        self.manifest = replace(self.manifest, spec=model)
         if (model.kind, model.pair) != (data.kind, data.pair) or {*data.labels} - {*model.labels}:
             raise UserError(f"{self.data.path} has other labels than the model. Use its own task.")
 

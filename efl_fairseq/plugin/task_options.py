@@ -21,7 +21,7 @@ from efl_fairseq.errors import UserError
 from efl_fairseq.plugin.binarized import Binarized
 from efl_fairseq.plugin.criterions import CONTRASTIVE, metric_names
 from efl_fairseq.plugin.model import ARCHITECTURES
-from efl_fairseq.uca.config import UcaConfig
+from efl_fairseq.uca.augmenter import UcaConfig
 from efl_fairseq.zoo.folder import ModelFolder, is_model
 from efl_fairseq.zoo.manifest import HEADS
 

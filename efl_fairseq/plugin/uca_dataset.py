@@ -1,8 +1,7 @@
 """Unsupervised contrastive augmentation, as a wrapper that adds rows to a training set."""
 
 from efl_fairseq.plugin.datasets import EntailmentDataset, Item, ItemDataset
-from efl_fairseq.uca.augmenter import Augmenter
-from efl_fairseq.uca.config import UcaConfig
+from efl_fairseq.uca.augmenter import Augmenter, UcaConfig
 
 
 class UcaDataset(ItemDataset):

@@ -1,23 +1,106 @@
-"""Unsupervised contrastive augmentation: the rows that are added to each epoch."""
+"""Unsupervised contrastive augmentation: its options, and the rows that it adds to each epoch."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
 
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import strata
 from efl_fairseq.corpus.spec import TaskSpec
-from efl_fairseq.errors import UserError
+from efl_fairseq.errors import UserError, listed
 from efl_fairseq.uca import edits
-from efl_fairseq.uca.config import UcaConfig, checked_copy
 from efl_fairseq.uca.synonyms import load_synonyms
 
 Edit = Callable[[str, random.Random], str]
 
 # How often a negative is drawn again before another kind takes its place.
 _TRIES = 20
+PAIR_FORMS = ("appendix", "section-5.1")
+
+
+def _option(default: Any, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass
+class UcaConfig:
+    """UCA's options. fairseq turns each field into a flag, so the types are plain ones."""
+
+    uca: bool = _option(False, "add rows by unsupervised contrastive augmentation")
+    uca_positives: int = _option(8, "lightly edited rows added for each class, each epoch")
+    uca_negatives: int = _option(8, "negative rows added for each class, each epoch")
+    uca_text_pair_share: float = _option(
+        0.5, "share of single-text positives that pair a text with its own edit"
+    )
+    uca_random_pair_share: float = _option(
+        0.7, "share of negatives that are random pairs, not heavy edits"
+    )
+    uca_pair_form: str = _option(
+        "appendix", "'appendix' edits one side of a pair; 'section-5.1' pairs a side with its edit"
+    )
+    uca_synonyms: str = _option(
+        "", "a file of synonyms or a WordNet folder; by default an installed WordNet"
+    )
+
+    uca_delete_characters: float = _option(0.1, "weight of character deletion in the mix")
+    uca_reorder_spans: float = _option(0.1, "weight of span reordering in the mix")
+    uca_delete_words: float = _option(0.4, "weight of word deletion in the mix")
+    uca_reorder_words: float = _option(0.4, "weight of word reordering in the mix")
+    uca_delete_span: float = _option(0.0, "weight of span deletion in the mix")
+    uca_substitute_synonyms: float = _option(0.0, "weight of synonym substitution in the mix")
+
+    uca_light_delete_characters_rate: float = _option(
+        0.15, "light edit: share of characters deleted"
+    )
+    uca_light_reorder_spans_rate: float = _option(
+        0.05, "light edit: share of characters in a swapped span"
+    )
+    uca_light_reorder_spans_pairs: int = _option(3, "light edit: pairs of spans swapped")
+    uca_light_delete_words_rate: float = _option(0.15, "light edit: share of words deleted")
+    uca_light_reorder_words_rate: float = _option(
+        0.0, "light edit: share of words in a swapped run; 0 is one"
+    )
+    uca_light_reorder_words_pairs: int = _option(2, "light edit: pairs of runs of words swapped")
+    uca_light_delete_span_rate: float = _option(
+        0.15, "light edit: share of words in the deleted span"
+    )
+    uca_light_substitute_synonyms_rate: float = _option(0.15, "light edit: share of words replaced")
+
+    uca_heavy_delete_characters_rate: float = _option(
+        0.4, "heavy edit: share of characters deleted"
+    )
+    uca_heavy_reorder_spans_rate: float = _option(
+        0.25, "heavy edit: share of characters in a swapped span"
+    )
+    uca_heavy_reorder_spans_pairs: int = _option(3, "heavy edit: pairs of spans swapped")
+    uca_heavy_delete_words_rate: float = _option(0.4, "heavy edit: share of words deleted")
+    uca_heavy_reorder_words_rate: float = _option(
+        0.4, "heavy edit: share of words in a swapped run; 0 is one"
+    )
+    uca_heavy_reorder_words_pairs: int = _option(2, "heavy edit: pairs of runs of words swapped")
+    uca_heavy_delete_span_rate: float = _option(
+        0.4, "heavy edit: share of words in the deleted span"
+    )
+
+
+def checked_copy(config: UcaConfig) -> UcaConfig:
+    """Copies the options out of any object that has them, and refuses those out of range."""
+    values = {option.name: getattr(config, option.name) for option in fields(UcaConfig)}
+    for name, value in values.items():
+        flag = "--" + name.replace("_", "-")
+        if name.endswith(("_rate", "_share")) and not 0 <= value <= 1:
+            raise UserError(f"{flag} is {value}. It must be from 0 to 1.")
+        if isinstance(value, int | float) and not 0 <= value < math.inf:
+            raise UserError(f"{flag} is {value}. It must be a number, 0 or more.")
+    copy = UcaConfig(**values)
+    if copy.uca_pair_form not in PAIR_FORMS:
+        raise UserError(
+            f"--uca-pair-form is {copy.uca_pair_form!r}. It must be one of {listed(PAIR_FORMS)}."
+        )
+    return copy
 
 
 @dataclass(frozen=True)

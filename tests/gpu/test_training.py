@@ -5,10 +5,10 @@ import shutil
 import pytest
 import torch
 
-from efl_fairseq import UserError
+from efl_fairseq import EflRobertaModel, UserError
 from efl_fairseq.network.network import Network
-from efl_fairseq.training.fairseq_process import run_fairseq
 from efl_fairseq.training.hyperparameters import Hyperparameters, command_line
+from efl_fairseq.training.job import run_fairseq
 from efl_fairseq.zoo.folder import ModelFolder
 from efl_fairseq.zoo.resolve import resolve
 from tests.plugin.rig import Rig, validate
@@ -38,9 +38,15 @@ def agreement(a, b):
     return float(torch.cosine_similarity(a, b, dim=0))
 
 
-def test_mixed_precision_saves_the_updates_that_fp32_makes(gpu, rig):
+@pytest.mark.parametrize(
+    ("family", "method"), [("nli", ""), ("deberta", ""), ("deberta", "--separate-passes --uca")]
+)
+def test_mixed_precision_saves_the_updates_that_fp32_makes(
+    nli, deberta, gpu, tmp_path, family, method
+):
     """At this rate, most of them are smaller than a step between two half-precision numbers."""
-    options = f"{SHORT} --lr 1e-5 --freeze-layers 1"
+    rig = Rig(tmp_path, nli if family == "nli" else deberta, gpu=True)
+    options = f"{SHORT} --lr 1e-5 --freeze-layers 1 --max-update 4 {method}"
     rig.train(options, "fp32")
     expected = change(rig, "fp32")
     for name, dtype in (("fp16", torch.half), ("bf16", torch.bfloat16), ("amp", torch.half)):
@@ -51,6 +57,16 @@ def test_mixed_precision_saves_the_updates_that_fp32_makes(gpu, rig):
         frozen = "encoder.layers.0.query.weight"
         assert torch.equal(rig.weights(name)[frozen], resolve(rig.start).weights()[frozen])
         assert {tensor.dtype for tensor in rig.weights(name).values()} == {torch.float32}
+
+
+def test_the_hub_interface_labels_where_it_is_moved(gpu, nli):
+    described = {"a": "It is late", "b": "It is great"}
+    hub = EflRobertaModel.from_pretrained(nli, descriptions=described, device="cpu")
+    expected = hub.predict_proba(["my parcel"])
+    gpu.products.clear()
+    assert hub.cuda().half().predict_proba(["my parcel"]) == pytest.approx(expected, abs=0.02)
+    assert hub.predict("mnli", hub.encode("my parcel", "It is late")).is_cuda
+    assert set(gpu.products) == {("cuda:0", torch.float16)}
 
 
 def test_amp_unscales_the_gradient_once(gpu, rig):

@@ -2,13 +2,14 @@
 
 import json
 import logging
+import re
 import sys
 from unittest import mock
 
 from safetensors.torch import load_file
 
 from efl_fairseq.plugin.binarized import binarize
-from efl_fairseq.training.fairseq_process import run_fairseq
+from efl_fairseq.training.job import run_fairseq
 from efl_fairseq.zoo.resolve import resolve
 from tests.tiny import ticket_spec, tickets
 
@@ -61,6 +62,6 @@ def validate(data, path, *options):
 
 
 def last_validation(log):
-    line = [line for line in log.splitlines() if '"valid_loss"' in line][-1]
+    line = [line for line in log.splitlines() if re.search('"(valid|test)_loss"', line)][-1]
     stats = json.loads(line[line.index("{") :])
-    return {key.removeprefix("valid_"): float(value) for key, value in stats.items()}
+    return {re.sub("^(valid|test)_", "", key): float(value) for key, value in stats.items()}

@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+import transformers
 from sklearn.linear_model import LogisticRegression
 
 from efl_fairseq.classifier.loading import load
@@ -17,7 +18,9 @@ from efl_fairseq.plugin.datasets import hard_candidates
 from efl_fairseq.plugin.model import EflRobertaModel
 from efl_fairseq.zoo.resolve import resolve
 from tests.plugin.rig import Rig
+from tests.plugin.test_task import TASKS
 from tests.tiny import many_labels, ticket_spec
+from tests.zoo.sentence_files import as_sentence_encoder
 
 CONTRASTIVE = "--criterion contrastive_fewshot --head embedding --batch-size 48"
 ROWS = many_labels(8, 4)
@@ -84,6 +87,44 @@ def test_an_embedder_draws_a_class_together_and_is_a_model_by_itself(embedder):
     vectors, alike = classifier.scorer.network(sequences, vectors=True), (marks @ marks.T).bool()
     cosines = vectors @ vectors.T
     assert cosines[alike].mean() > cosines[~alike].mean() + 0.5
+
+
+@pytest.mark.parametrize("pair", [False, True])
+@pytest.mark.parametrize(
+    "reading",
+    [
+        {"prompts": {"prompts": {"query": "help with "}, "default_prompt_name": "query"}},
+        {"pooling": {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}},
+    ],
+)
+def test_training_reads_a_text_as_prediction_does(tmp_path, embedders, monkeypatch, reading, pair):
+    start = as_sentence_encoder(embedders / "bert", tmp_path / "start", **reading)
+    spec, make = TASKS["pair" if pair else "binary"]
+    rows, trained = make(2, 0), {}
+    forward = EflRobertaModel.forward
+
+    def spy(model, sequences, **options):
+        trained.update(zip(sequences, forward(model, sequences, vectors=True), strict=True))
+        return forward(model, sequences, **options)
+
+    monkeypatch.setattr(EflRobertaModel, "forward", spy)
+    rig = Rig(tmp_path, start, spec, train=rows)
+    scorer = load(rig.train("--head embedding --lr 1e-12 --dropout 0 --max-update 1")).scorer
+    formulation = scorer.formulation
+    sequences = [formulation.sequences(*formulation.encode(row))[0] for row in rows]
+    assert set(sequences) == set(trained)
+    vectors = torch.stack([trained[sequence] for sequence in sequences])
+    torch.testing.assert_close(vectors, scorer.vectors(rows), atol=1e-5, rtol=0)
+
+    # Both are what the checkpoint itself makes of a row.
+    prompt, tokenizer = "help with " if "prompts" in reading else "", formulation.tokenizer
+    first, second = tokenizer.encode([prompt + rows[0].text, rows[0].second or ""])
+    rest = [*second, tokenizer.eos] if pair else []
+    ids = torch.tensor([[tokenizer.bos, *first, tokenizer.eos, *rest]])
+    types = (torch.arange(ids.shape[1]) >= len(first) + 2).long()[None]
+    states = transformers.AutoModel.from_pretrained(start)(ids, token_type_ids=types)[0][0]
+    expected = states[0] if "pooling" in reading else states.mean(0)
+    torch.testing.assert_close(vectors[0], expected / expected.norm(), atol=1e-5, rtol=0)
 
 
 def test_vectors_only_leaves_the_same_encoder_without_a_head(tmp_path, embedders):

@@ -4,7 +4,7 @@ import pytest
 
 from efl_fairseq import UserError
 from efl_fairseq.corpus.sampling import draw_shots
-from efl_fairseq.training.fairseq_process import run_fairseq
+from efl_fairseq.training.job import run_fairseq
 from tests.plugin.rig import Rig
 from tests.plugin.test_task import TASKS
 from tests.tiny import ticket_spec, tickets, write_checkpoint

@@ -2,19 +2,21 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
 import transformers
 
 from efl_fairseq import UserError
-from efl_fairseq.classifier.formulation import formulate
+from efl_fairseq.classifier.formulation import formulate_for
 from efl_fairseq.classifier.loading import load
 from efl_fairseq.plugin.binarized import Binarized
 from efl_fairseq.plugin.datasets import SampledPairsDataset, training_dataset
 from efl_fairseq.plugin.uca_dataset import UcaDataset
-from efl_fairseq.uca.config import UcaConfig
+from efl_fairseq.uca.augmenter import UcaConfig
 from efl_fairseq.zoo.manifest import Scoring
+from efl_fairseq.zoo.resolve import resolve
 from tests.plugin.rig import Rig
 from tests.plugin.test_task import TASKS
 from tests.tiny import WORDS
@@ -22,7 +24,8 @@ from tests.tiny import WORDS
 
 def paper_dataset(rig, negatives="once"):
     data = Binarized(rig.bin)
-    formulation = formulate(data.spec, Scoring(separate_passes=True), data.tokenizer, 128)
+    manifest = replace(resolve(rig.start).manifest, scoring=Scoring(separate_passes=True))
+    formulation = formulate_for(manifest, data.spec, data.tokenizer)
     return training_dataset(data.split("train"), formulation, 1, negatives)
 
 
@@ -74,8 +77,7 @@ def test_a_run_keeps_its_negatives_unless_its_record_names_none(tmp_path, nli):
     record.write_text(json.dumps(stored))
     with pytest.raises(UserError, match="a run with other --binary-head"):
         rig.train("--separate-passes --binary-head new")
-    rig.train("--separate-passes")
-    assert json.loads(record.read_text())["--negatives"] == "fresh"
+    assert load(rig.train("--separate-passes --max-epoch 3")).about["epochs"] == 3
 
 
 @pytest.mark.parametrize(
@@ -119,6 +121,31 @@ def test_the_papers_recipe_equals_a_plain_loop_in_transformers(tmp_path, nli, ta
     assert (end - start).abs().max() > 0.05
     ours = load(trained).probabilities(rows)
     assert ours[:, -1] == pytest.approx(end.detach().numpy(), abs=1e-4)
+
+
+@pytest.mark.parametrize("passes", ["", "--separate-passes"])
+def test_deberta_trains_as_in_a_plain_loop_in_transformers(tmp_path, deberta, passes):
+    """With one description, one pass and separate passes must both read the ordinary pair."""
+    spec, make = TASKS["regression"]
+    rows = make(2, 0)
+    options = f"{passes} --dropout 0 --batch-size 12 --max-epoch 5 --lr 1e-4"
+    trained = Rig(tmp_path, deberta, spec, train=rows).train(options)
+
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(deberta).eval()
+    pairs = [(row.text, spec.descriptions[0]) for row in rows]
+    inputs = transformers.AutoTokenizer.from_pretrained(deberta)(
+        pairs, padding=True, return_tensors="pt"
+    )
+    adam = torch.optim.Adam(model.parameters(), 1e-4)
+    targets, entails = torch.tensor([(row.label - 10) / 10 for row in rows]), []
+    for _ in range(6):
+        entails.append(model(**inputs).logits.softmax(1)[:, 0])
+        adam.zero_grad()
+        (entails[-1] - targets).square().mean().backward()
+        adam.step()
+    assert (entails[-1] - entails[0]).abs().max() > 0.05
+    ours = load(trained).probabilities(rows)[:, -1]
+    assert ours == pytest.approx(entails[-1].detach().numpy(), abs=1e-4)
 
 
 def test_a_new_binary_head_starts_undecided_and_is_part_of_the_run(tmp_path, nli):

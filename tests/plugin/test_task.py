@@ -75,6 +75,11 @@ def test_each_kind_overfits_and_reloads(tmp_path, nli, task, options):
     assert_learnt(Rig(tmp_path, nli, spec, train=rows).train(f"{LEARN} {options}"), rows)
 
 
+def test_deberta_learns_in_one_pass_by_its_architectures_name(tmp_path, deberta):
+    options = f"{LEARN} --arch efl_deberta_base_zeroshot --freeze-layers 1 --bf16"
+    assert_learnt(Rig(tmp_path, deberta).train(options), tickets())
+
+
 def test_the_papers_sampled_pairs_teach_most_rows(tmp_path, nli):
     """Not all: a text may never be drawn as a negative for one of the other labels."""
     model = Rig(tmp_path, nli).train(

@@ -13,8 +13,9 @@ PAIRS = [("my parcel is late again today", "It was great"), ("refund", "help")]
 
 
 @pytest.fixture
-def hub(nli, plain, embedders, tmp_path, monkeypatch):
+def hub(nli, plain, deberta, embedders, tmp_path, monkeypatch):
     sources = {"roberta.large.mnli": nli, "roberta.base": plain, "minilm.l6": embedders / "bert"}
+    sources["deberta.base.zeroshot"] = deberta
     monkeypatch.setenv("EFL_CACHE", str(tmp_path))
     for name, source in sources.items():
         resolve(source).copy_to(cached_at(NAMED[name]))
@@ -29,7 +30,22 @@ def test_an_entailment_checkpoint_answers_as_in_fairseq(hub, nli):
     expected = reference(tokens, tokens != 1).logits.log_softmax(1)
     torch.testing.assert_close(roberta.predict("mnli", tokens), expected, atol=1e-4, rtol=0)
     assert roberta.predict_proba(PAIRS) == pytest.approx(expected.exp().detach().numpy(), abs=1e-4)
-    assert roberta.predict(PAIRS) == EflRobertaModel.from_pretrained(nli).predict(PAIRS)
+    same = EflRobertaModel.from_pretrained(nli)
+    assert type(same) is type(roberta) and roberta.predict(PAIRS) == same.predict(texts=PAIRS)
+    assert [tuple(roberta.decode(row)) for row in tokens] == PAIRS
+
+
+def test_deberta_has_its_own_separator_and_two_classes(hub, deberta):
+    model = hub("deberta.base.zeroshot")
+    inputs = transformers.AutoTokenizer.from_pretrained(deberta)(*PAIRS[0], return_tensors="pt")
+    reference = transformers.AutoModelForSequenceClassification.from_pretrained(deberta)
+    expected = reference(**inputs, output_hidden_states=True)
+    tokens = model.encode(*PAIRS[0])
+    assert tokens.tolist() == inputs["input_ids"][0].tolist()
+    logits = model.predict("mnli", tokens, return_logits=True)
+    torch.testing.assert_close(logits, expected.logits.flip(1), atol=1e-4, rtol=0)
+    layers = model.extract_features(tokens, return_all_hiddens=True)
+    torch.testing.assert_close(layers, list(expected.hidden_states), atol=1e-4, rtol=0)
 
 
 def test_the_other_names_give_their_features(hub, plain, embedders):
@@ -40,3 +56,13 @@ def test_the_other_names_give_their_features(hub, plain, embedders):
         torch.testing.assert_close(model.extract_features(tokens), expected, atol=1e-4, rtol=0)
         with pytest.raises(UserError, match="no head 'mnli'"):
             model.predict("mnli", tokens)
+        with pytest.raises(UserError, match="labels nothing"):
+            model.predict(["my parcel"])
+
+
+def test_a_model_of_frozen_parts_labels_texts_and_tokens_alike():
+    model = EflRobertaModel.from_pretrained(Path(ROOT, "tests/promises/v2/default"))
+    text = PAIRS[0][0]
+    chances = model.predict("sentence_classification_head", model.encode(text)).exp()
+    assert chances.numpy() == pytest.approx(model.predict_proba([text]))
+    assert model.predict(text) == model.labels[chances.argmax()]
