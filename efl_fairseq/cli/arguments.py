@@ -92,7 +92,9 @@ def add_kind_argument(parser: argparse.ArgumentParser) -> None:
 
 def add_device_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--device", default="auto", help="auto (a GPU if there is one), cpu or cuda"
+        "--device",
+        default="auto",
+        help="auto (CUDA if there is one), cpu, cuda or, to predict, mps",
     )
 
 

@@ -1,1 +1,1 @@
-"""Examples, task specs, readers, sampling and augmentation. Plain Python: no torch."""
+"""Defines rows and tasks, and samples and scores them. Nothing here imports torch."""

@@ -1,5 +1,6 @@
-"""Labelled rows made ready for use, with what a user should know about them."""
+"""Makes labelled rows ready for use, and notes what a user should know about them."""
 
+import difflib
 import math
 import re
 import unicodedata
@@ -14,6 +15,8 @@ from efl_fairseq.corpus.spec import MAX_LABELS, Kind
 from efl_fairseq.errors import UserError, listed
 
 _WHOLE_WITH_POINT = re.compile(r"([+-]?[0-9]+)(\.0+|,00?)")
+# Each is compared with every other label, which among thousands would take minutes.
+_MOST_SPELLINGS_CHECKED = 100
 
 # Why a row with a text has no label.
 Reason = Literal["unlabelled", "rejected", "skipped", "unfinished", "guessed", "disputed"]
@@ -33,17 +36,20 @@ class NoLabels(UserError):
 
 @dataclass(frozen=True)
 class Dataset:
-    """`labels` counts the rows of each label, in natural order: 2 comes before 10.
+    """Holds the labelled rows of a file, and what was learnt while reading it.
 
-    `unlabelled` and `blank` count the rows set aside for having no label and no text.
-    `text_columns` and `pair_column` are header names, and empty if the file has no header.
-    `roles` is for display: the columns that were the "text", "pair" and "label", and "unused".
-    `set_aside` divides `unlabelled` by reason. `format` is the tool whose export was read.
-    `renamed` gives the name of each label that the file writes as a number or with a prefix.
-    `is_label_guessed` is whether the column of labels was chosen by its values alone.
-
-    `corrections` are the digests of the rows whose label a person gave in place of a model's, and
-    `guesses` of those whose label is only a model's.
+    Attributes:
+        labels: The number of rows of each label, in natural order: 2 comes before 10.
+        unlabelled, blank: The numbers of rows set aside for having no label and no text.
+        text_columns, pair_column: Header names, which are empty if the file has no header.
+        roles: For display, the columns that were the "text", "pair" and "label", and "unused".
+        set_aside: `unlabelled`, divided by reason.
+        format: The tool whose export was read.
+        renamed: The name of each label that the file writes as a number or with a prefix.
+        is_label_guessed: Whether the column of labels was chosen by its values alone.
+        corrections: The digests of the rows whose label a person gave in place of a model's.
+        guesses: The digests of the rows whose label is only a model's.
+        outsiders: The rows that a person put in no class.
     """
 
     examples: list[Example]
@@ -62,6 +68,7 @@ class Dataset:
     is_label_guessed: bool = False
     corrections: frozenset[str] = frozenset()
     guesses: frozenset[str] = frozenset()
+    outsiders: Sequence[Example] = ()
 
 
 def _tidy(label: str) -> str:
@@ -71,11 +78,44 @@ def _tidy(label: str) -> str:
 
 
 def label_key(label: str) -> str:
-    """The same for labels that differ only in letter case or spaces, or as `1` and `1.0`."""
+    """Returns a key that ignores letter case and spacing, and is the same for `1` and `1.0`."""
     return _tidy(unicodedata.normalize("NFKC", label).replace("\u200b", "")).casefold()
 
 
+def label_names(label: Label | None) -> tuple[str, ...]:
+    """Returns the names in a row's label, of which a multi-label row may have any number."""
+    if label is None:
+        return ()
+    return label if isinstance(label, tuple) else (str(label),)
+
+
+def misspellings(
+    labels: Sequence[str], counts: Mapping[str, int], known: Sequence[str] = ()
+) -> dict[str, str]:
+    """Maps each of `labels` that is a letter or two from a known or far commoner one to that."""
+    likely = {}
+    for label in labels[:_MOST_SPELLINGS_CHECKED]:
+        commoner = [x for x, count in counts.items() if count >= 3 * max(counts[label], 1)]
+        others = {label_key(other): other for other in [*commoner, *known]}
+        for key in difflib.get_close_matches(label_key(label), others, cutoff=0.75):
+            if _is_slip(label_key(label), key):
+                likely.setdefault(label, others[key])
+    return likely
+
+
+def _is_slip(first: str, second: str) -> bool:
+    """Another number ("level 2") or a prefix ("unhappy") makes another label, and no slip."""
+    shorter, longer = sorted((first, second), key=len)
+    if re.findall(r"\d+", first) != re.findall(r"\d+", second):
+        return False
+    if longer.endswith(shorter) and len(longer) > len(shorter) + 1:
+        return False
+    blocks = difflib.SequenceMatcher(None, first, second).get_matching_blocks()
+    return len(longer) - sum(block.size for block in blocks) <= 2
+
+
 def natural_order(label: str) -> tuple[object, ...]:
+    """Returns a sort key by which "class 2" comes before "class 10"."""
     key = label_key(label)
     if re.fullmatch(r"[+-]?[0-9]+(\.[0-9]+)?", key):
         return 0, float(key), label
@@ -83,6 +123,7 @@ def natural_order(label: str) -> tuple[object, ...]:
 
 
 def check_length(text: str, row: int) -> None:
+    """Refuses a text that is past the limit."""
     if len(text) > MAX_TEXT_CHARACTERS:
         raise UserError(
             f"Row {row} has a text of {len(text):,} characters, and the limit is "
@@ -128,7 +169,7 @@ def assemble(
     labels: dict[str, int] = {}
     if kind != "regression":
         kept = _merge_spellings(kept, kind, known_labels, warnings)
-        counts = Counter(name for example in kept for name in _names(example.label))
+        counts = Counter(name for example in kept for name in label_names(example.label))
         labels = {label: counts[label] for label in sorted(counts, key=natural_order)}
         warnings += [] if known_labels else _thin_classes(labels, kind)
     warnings += _repeats(kept)
@@ -148,7 +189,7 @@ def assemble(
 
 
 def _check_label(example: Example) -> None:
-    if (length := max(map(len, _names(example.label)), default=0)) > MAX_LABEL_CHARACTERS:
+    if (length := max(map(len, label_names(example.label)), default=0)) > MAX_LABEL_CHARACTERS:
         raise UserError(
             f"Row {example.row} has a label of {length:,} characters, and the limit is "
             f"{MAX_LABEL_CHARACTERS:,}. Shorten it, or check which column is the label."
@@ -172,14 +213,10 @@ def _is_missing(label: Label | None) -> bool:
     return label is None or (isinstance(label, str) and not label_key(label))
 
 
-def _names(label: Label | None) -> tuple[str, ...]:
-    return label if isinstance(label, tuple) else (str(label),)
-
-
 def _merge_spellings(
     examples: list[Example], kind: Kind, known_labels: Sequence[str], warnings: list[str]
 ) -> list[Example]:
-    written = Counter(name for example in examples for name in _names(example.label))
+    written = Counter(name for example in examples for name in label_names(example.label))
     groups: dict[str, list[str]] = defaultdict(list)
     # The commonest spelling comes first, and the order of the rows has no say.
     for name in sorted(written, key=lambda name: (-written[name], name.swapcase())):
@@ -202,7 +239,8 @@ def _merge_spellings(
     def respelled(label: Label | None) -> Label:
         if kind == "classification":
             return spelling[str(label)]
-        return tuple(sorted({spelling[name] for name in _names(label)} - {""}, key=natural_order))
+        names = {spelling[name] for name in label_names(label)} - {""}
+        return tuple(sorted(names, key=natural_order))
 
     return [replace(example, label=respelled(example.label)) for example in examples]
 
@@ -217,6 +255,8 @@ def _thin_classes(labels: dict[str, int], kind: Kind) -> list[str]:
         warnings.append(
             f"Only one example has the label {listed(single)}. Add more, if it is meant."
         )
+    for label, likely in misspellings(single, labels).items():
+        warnings.append(f"The label {listed([label])} may be a slip for {listed([likely])}.")
     return warnings
 
 

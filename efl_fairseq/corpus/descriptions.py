@@ -1,8 +1,8 @@
-"""From a user's labels and descriptions, whole or partial, to a task spec."""
+"""Makes a task spec from a user's labels and descriptions, and describes the labels left out."""
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -31,18 +31,20 @@ def _words(label: str) -> str:
 
 
 def says_nothing(label: str) -> bool:
+    """Returns whether a label is only a code, such as 0, "class A" or "yes"."""
     pattern = r"(label|class|category|cat|type)? ?([-+\d.]+|[a-z])|true|false|yes|no"
     return re.fullmatch(pattern, _words(label).lower()) is not None
 
 
 def from_name(label: str, template: str = TEMPLATE) -> str:
+    """Returns a description that is made from the label's name."""
     if "{}" not in template:
         raise UserError(f"The template has no {{}} for the label. Write it like {TEMPLATE!r}.")
     return template.replace("{}", _words(label))
 
 
 def _inference_order(labels: Sequence[str]) -> tuple[str, ...] | None:
-    """A pair task's labels from "no" to "yes", if their names say which is which."""
+    """Orders a pair task's labels from "no" to "yes", if their names say which is which."""
 
     def rank(label: str) -> float:
         name = _words(label).lower()
@@ -54,7 +56,7 @@ def _inference_order(labels: Sequence[str]) -> tuple[str, ...] | None:
 
 
 def matched(given: Mapping[str, T], labels: Sequence[str]) -> dict[str, T]:
-    """`given`, with each label spelt as in `labels` where it is there."""
+    """Returns `given`, with each label spelt as in `labels` where it is there."""
     for label in given:
         if len(label) > MAX_LABEL_CHARACTERS and label not in labels:
             raise UserError(
@@ -86,15 +88,19 @@ def make_spec(
     *,
     template: str | None = None,
     earlier: TaskSpec | None = None,
+    without: Collection[str] = (),
     lone_description: bool = False,
 ) -> TaskSpec:
-    """`earlier` is the task of the model that training continues; its labels are kept.
+    """Returns the task of a data set, with the descriptions that are `given` and a `template`.
 
-    With `lone_description`, the last label described goes last, where the paper's recipe reads it.
+    `earlier` is the task of the model that training continues. Its labels are kept, but for those
+    in `without`. With `lone_description`, the last label described goes last, where the paper's
+    recipe reads it.
     """
     if data.kind == "regression":
         return _regression_spec(data, given, earlier)
-    labels = list(dict.fromkeys([*(earlier.labels if earlier else ()), *data.labels]))
+    kept = [label for label in earlier.labels if label not in without] if earlier else []
+    labels = list(dict.fromkeys([*kept, *data.labels]))
     if data.pair and data.kind == "classification" and not given and template is None:
         if earlier and earlier.is_inference and len(labels) == len(earlier.labels):
             return earlier
@@ -127,7 +133,7 @@ def make_spec(
 
 
 def _as_renamed(given: Mapping[str, str], data: Dataset) -> dict[str, str]:
-    """A label may be described under the number or the prefix that it has in the file."""
+    """Lets a label be described under the number or the prefix that it has in the file."""
     names = {label_key(written): name for written, name in data.renamed.items()}
     return {
         label if label in data.labels else names.get(label_key(label), label): text

@@ -1,4 +1,4 @@
-"""One row of a data set."""
+"""Defines one row of a data set."""
 
 import hashlib
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ Label = str | tuple[str, ...] | float
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """In a pair, `text` is the premise and `second` the hypothesis.
+    """Holds a text and its label. In a pair, `text` is the premise and `second` the hypothesis.
 
     `row` is where it came from, counted from 1, for messages and for the record of a draw. A row
     that a model labelled has `scores`: the probabilities to learn, in the order of the labels.
@@ -24,6 +24,6 @@ class Example:
     weight: float = 1.0
 
     def digest(self) -> str:
-        """Recognises the text again, whatever its letter case and spacing, without storing it."""
+        """Returns a hash by which the text is known again, whatever its letter case and spacing."""
         words = f"{self.text} \0 {self.second or ''}".casefold().split()
         return hashlib.sha256(" ".join(words).encode("utf-8", "replace")).hexdigest()[:12]

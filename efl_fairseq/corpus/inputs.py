@@ -1,4 +1,4 @@
-"""Texts that come from Python: lists, numpy arrays, pandas objects and dataset columns."""
+"""Reads texts that come from Python: lists, numpy arrays, pandas objects and dataset columns."""
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -12,6 +12,7 @@ logger = logging.getLogger(__name__)
 
 
 def is_missing(value: Any) -> bool:
+    """Returns whether a value is blank, None, NaN or pandas.NA."""
     if isinstance(value, str):
         return not cell_text(value)
     # pandas.NA cannot be compared, only recognised.
@@ -23,7 +24,7 @@ def _plain(value: Any) -> Any:
 
 
 def as_list(values: Any, what: str) -> list[Any]:
-    """The rows, as plain Python values. Whole numbers stay whole beside a missing one."""
+    """Returns the rows as plain Python values. Whole numbers stay whole beside a missing one."""
     if isinstance(values, str | bytes):
         raise UserError(f"The {what} must be a list. For one, write [{values[:20]!r}].")
     if hasattr(values, "toarray"):
@@ -39,14 +40,14 @@ def as_list(values: Any, what: str) -> list[Any]:
 
 
 def column_names(table: Any) -> tuple[str, ...]:
-    """Of a data frame whose columns have names, each its own."""
+    """Returns the names of a data frame's columns, if each has a name of its own."""
     names = tuple(getattr(table, "columns", ()))
     named = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
     return names if named else ()
 
 
 def by_name(table: Any, wanted: Sequence[str]) -> Any:
-    """A data frame's columns in the order of `wanted`. Renamed columns are taken as they stand."""
+    """Puts a frame's columns in the order of `wanted`. Renamed columns are taken as they stand."""
     names = column_names(table)
     if not names or not wanted:
         return table
@@ -63,10 +64,23 @@ def by_name(table: Any, wanted: Sequence[str]) -> Any:
     return table
 
 
-def as_examples(texts: Any, *, pair: bool) -> list[Example]:
-    """As a file's rows are read. Several texts in a row are joined, unless the task is about pairs.
+def are_pairs(rows: Sequence[Any], columns: Sequence[str]) -> bool:
+    """Returns whether rows are 2-tuples, and refuses two columns that may once have been tuples."""
+    if columns or not rows or not all(isinstance(r, list | tuple) and len(r) == 2 for r in rows):
+        return False
+    if not all(isinstance(row, tuple) for row in rows):
+        raise UserError(
+            "Each row has two texts, in columns without names. Set pairs=True if the first may "
+            "entail the second, or pairs=False to join them."
+        )
+    return True
 
-    A text that is missing becomes an empty one.
+
+def as_examples(texts: Any, *, pair: bool) -> list[Example]:
+    """Reads texts as a file's rows are read, and numbers them from 0.
+
+    Several texts in a row are joined, unless the task is about pairs. A text that is missing
+    becomes an empty one.
     """
     examples = []
     for index, row in enumerate(as_list(texts, "texts")):

@@ -1,4 +1,4 @@
-"""Seeded draws of rows: K a class, a balanced budget, handfuls of a class and a plain cap."""
+"""Draws rows with a seed: K a class, a balanced budget, handfuls of a class and a plain cap."""
 
 import random
 import statistics
@@ -11,7 +11,7 @@ from efl_fairseq.errors import UserError
 
 
 def strata(examples: Sequence[Example], spec: TaskSpec) -> dict[str, list[int]]:
-    """The indices of each class's rows.
+    """Returns the indices of each class's rows.
 
     Regression has two classes, one on each side of the median. A multi-label row is in each of
     its labels' classes, and rows with no label form one more.
@@ -34,6 +34,7 @@ def strata(examples: Sequence[Example], spec: TaskSpec) -> dict[str, list[int]]:
 
 
 def labels_with_rows(examples: Sequence[Example], spec: TaskSpec) -> list[int]:
+    """Returns the indices of the labels that have a row."""
     rows = strata(examples, spec)
     return [index for index, label in enumerate(spec.labels) if rows[label]]
 
@@ -44,7 +45,7 @@ def _shuffled_strata(examples: Sequence[Example], spec: TaskSpec, seed: int) -> 
 
 
 def draw_shots(examples: Sequence[Example], spec: TaskSpec, k: int, seed: int) -> list[Example]:
-    """K rows of each class, never a blank one. With one seed, a larger K only adds rows."""
+    """Draws K rows of each class, never a blank one. With one seed, a larger K only adds rows."""
     if k < 1:
         raise UserError(f"K is {k}. It must be 1 or more.")
     examples = [example for example in examples if example.text.strip()]
@@ -60,14 +61,14 @@ def draw_shots(examples: Sequence[Example], spec: TaskSpec, k: int, seed: int) -
 def draw_balanced(
     examples: Sequence[Example], spec: TaskSpec, budget: int, seed: int
 ) -> list[Example]:
-    """Up to `budget` rows, taken from each class in turn. Any prefix is balanced too."""
+    """Draws up to `budget` rows, from each class in turn. Any prefix is balanced too."""
     turns = zip_longest(*_shuffled_strata(examples, spec, seed))
     order = dict.fromkeys(index for turn in turns for index in turn if index is not None)
     return [examples[index] for index in list(order)[:budget]]
 
 
 def in_handfuls(examples: Sequence[Example], spec: TaskSpec, seed: int, size: int = 4) -> list[int]:
-    """Every index, shuffled in handfuls of one class, so that any batch has rows that are alike."""
+    """Shuffles the indices in handfuls of one class, so that any batch has rows that are alike."""
     classes = _shuffled_strata(examples, spec, seed)
     handfuls = [rows[i : i + size] for rows in classes for i in range(0, len(rows), size)]
     random.Random(seed).shuffle(handfuls)
@@ -75,7 +76,7 @@ def in_handfuls(examples: Sequence[Example], spec: TaskSpec, seed: int, size: in
 
 
 def cap(examples: Sequence[Example], most: int | None, seed: int = 0) -> list[Example]:
-    """At most `most` rows, drawn at random and left in their order."""
+    """Draws at most `most` rows at random, and leaves them in their order."""
     if most is None or len(examples) <= most:
         return list(examples)
     return [examples[i] for i in sorted(random.Random(seed).sample(range(len(examples)), most))]

@@ -1,24 +1,33 @@
-"""Labels that come from Python, of any plain type, and the way back to them."""
+"""Reads labels that come from Python, of any plain type, and gives predictions in that type.
+
+Stored pickles name `Targets` in this module.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
-from efl_fairseq.corpus.dataset import label_key
+import numpy as np
+
+from efl_fairseq.corpus.dataset import label_key, label_names
 from efl_fairseq.corpus.examples import Label
-from efl_fairseq.corpus.inputs import as_list, is_missing
+from efl_fairseq.corpus.inputs import as_list, column_names, is_missing
+from efl_fairseq.corpus.metrics import indicators
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 
 Form = Literal["single", "lists", "indicator"]
 # In a model's `about`.
 STORED = "python_labels"
+# Ratings in half stars are classes. More fractions than this are measurements.
+_MOST_FRACTIONAL_CLASSES = 20
 
 
 def name_of(value: Any) -> str:
-    """1 and 1.0 are one label in Python, so they have one name."""
+    """Returns a label's name. 1 and 1.0 are one label in Python, so they have one name."""
     value = value.item() if hasattr(value, "item") else value
     if not isinstance(value, str | int | float) or value in (math.inf, -math.inf):
         raise UserError(f"The label {value!r} is not a string, a number or a boolean. Convert it.")
@@ -27,7 +36,7 @@ def name_of(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Targets:
-    """`classes` are the labels as they were given, and `names` the model's for each of them.
+    """Pairs `classes`, the labels as they were given, with `names`, the model's for each of them.
 
     Multi-label rows come as lists of labels, or as an indicator matrix with a column a label.
     """
@@ -38,91 +47,133 @@ class Targets:
 
     @classmethod
     def of_model(cls, spec: TaskSpec, about: Mapping[str, Any]) -> Self:
+        """Returns the classes that a model was fitted on, or else its labels as strings."""
         if stored := about.get(STORED):
             classes = tuple(stored["classes"])
-            found = cls(classes, tuple(stored.get("names", map(name_of, classes))), stored["form"])
-            if found.form == "indicator" or set(found.names) == set(spec.labels):
-                return found
+            names = tuple(stored.get("names", map(name_of, classes)))
+            if set(names) == set(spec.labels) or (
+                stored["form"] == "indicator" and set(names) < set(spec.labels)
+            ):
+                return cls(classes, names, stored["form"])
         names = tuple(sorted(spec.labels))
         return cls(names, names, "lists" if spec.kind == "multilabel" else "single")
 
     def name(self, value: Any) -> str:
-        """A class's name for a value that equals it, as True does 1."""
-        own = name_of(value)
-        return self.names[self.classes.index(value)] if value in self.classes else own
+        """Returns the name of the class that equals a value, as True does 1, or else its own."""
+        name = name_of(value)
+        return self.names[self.classes.index(value)] if value in self.classes else name
 
-    def truth(self, y: Any) -> list[Label | None]:
-        """To score against. A matrix's columns are these classes, by name or else in order."""
-        given, labels = self.read(y, lists=self.form == "lists" and not hasattr(y, "shape"))
-        if labels and (given.form == "single") != (self.form == "single"):
-            raise UserError("These labels have another form than those that were fitted.")
-        if given.form != "indicator" or set(given.names) == set(self.names):
-            return labels
-        if len(given.names) != len(self.names):
-            raise UserError(f"The matrix needs {len(self.names)} columns, one for each class.")
-        name = dict(zip(given.names, self.names, strict=True))
-        return [tuple(map(name.__getitem__, x)) if isinstance(x, tuple) else x for x in labels]
+    def value(self, name: Any) -> Any:
+        """Returns the class that has this name."""
+        return self._by_name.get(name, name)
 
-    def read(self, y: Any, *, lists: bool = False) -> tuple[Self, list[Label | None]]:
-        """The classes of `y`, commonest first, and each row's names. These classes keep theirs."""
-        rows = as_list(y, "labels")
-        shape: tuple[int, ...] = getattr(y, "shape", ())
-        if len(shape) == 2 and shape[1] == 1:
-            rows, shape = [row[0] for row in rows], ()
-        kept = {index: row for index, row in enumerate(rows) if not _is_blank(row)}
-        nested = {index: isinstance(r, list | tuple | set | frozenset) for index, r in kept.items()}
-        form: Form = "lists" if any(nested.values()) else "single"
-        if form == "single":
-            kept = {index: [row] for index, row in kept.items()}
-        elif not all(nested.values()):
-            first = min(index for index, is_list in nested.items() if not is_list)
-            raise UserError(f"The label at index {first} is not a list, as others are.")
-        kept = {index: as_list(list(row), "labels") for index, row in kept.items()}
-        sets = any(isinstance(row, set | frozenset) for row in rows)
-        guessed = form == "lists" and not (lists or sets) and _is_indicator([*kept.values()])
-        if guessed or (form == "lists" and len(shape) == 2):
-            if not _is_indicator([*kept.values()]):
-                raise UserError("A matrix of labels may hold only 0 and 1, with a column a label.")
-            form, width = "indicator", len(next(iter(kept.values())))
-            classes = as_list(getattr(y, "columns", range(width)), "columns")
-            kept = {i: [c for c, on in zip(classes, r, strict=True) if on] for i, r in kept.items()}
+    @cached_property
+    def _by_name(self) -> dict[str, Any]:
+        return dict(zip(self.names, self.classes, strict=True))
+
+    def array(self) -> np.ndarray:
+        """Returns scikit-learn's `classes_`."""
+        if self.form == "indicator" and len(self.classes) <= 2:
+            # Scorers take two strings or numbers for a binary task, and leave objects alone.
+            return np.arange(len(self.classes)).astype(object)
+        strings = all(isinstance(value, str) for value in self.classes)
+        return np.array(self.classes, dtype=object if strings else None)
+
+    def several(self, labels: Sequence[Label | None]) -> Any:
+        """Returns multi-label predictions in the form that was fitted."""
+        rows = [tuple(x for x in label_names(label) if x in self.names) for label in labels]
+        marks = indicators(rows, self.names)
+        if self.form == "indicator":
+            return marks.astype(int)
+        return [self.array()[row].tolist() for row in marks]
+
+    def read(self, y: Any) -> tuple[Self, list[Label | None]]:
+        """Returns the classes of `y`, commonest first, and each row's names.
+
+        These classes keep their names. A matrix's columns are these classes, by name or else in
+        order.
+        """
+        form, rows = _read_rows(y, lists=self.form == "lists")
+        kept = [row for row in rows if row is not None]
+        if form == "indicator":
+            classes = as_list(getattr(y, "columns", range(len(kept[0]))), "columns")
+            if self.classes and not set(column_names(y)) & set(self.classes):
+                if len(classes) != len(self.classes):
+                    raise UserError(f"The matrix needs {len(self.classes)} columns, one a class.")
+                classes = list(self.classes)
+            rows = [row and [c for c, on in zip(classes, row, strict=True) if on] for row in rows]
         else:
-            values = [value for row in kept.values() for value in row if name_of(value)]
+            values = [value for row in kept for value in row if name_of(value)]
             classes = [value for value, _ in Counter(values).most_common()]
         name = {value: self.name(value) for value in classes}
         labels: list[Label | None] = [None] * len(rows)
-        for index, row in kept.items():
-            own = tuple(name[value] for value in row if value in name)
-            labels[index] = own[0] if form == "single" else own
+        for index, row in enumerate(rows):
+            if row is not None:
+                names = tuple(name[value] for value in row if value in name)
+                labels[index] = names[0] if form == "single" else names
         return type(self)(tuple(classes), tuple(map(name.__getitem__, classes)), form), labels
 
-    def covering(self, labels: Sequence[str], earlier: "Targets", described: Iterable[Any]) -> Self:
-        """One class for each of a model's labels: as in these rows, or else as it was before."""
-        if self.form == "indicator":
-            return type(self)(self.classes, tuple(_among(n, labels) for n in self.names), self.form)
-        known = [(value, self.name(value)) for value in as_list(list(described), "labels")]
-        known[:0] = zip(self.classes + earlier.classes, self.names + earlier.names, strict=True)
+    def joined(self, earlier: "Targets", more: Iterable[Any]) -> Self:
+        """Returns a continued model's classes, these and `more`, in that model's form."""
+        names = dict(zip(earlier.classes + self.classes, earlier.names + self.names, strict=True))
+        names |= {value: name_of(value) for value in more if value not in names}
+        form = earlier.form if earlier.classes else self.form
+        return type(self)(tuple(names), tuple(names.values()), form)
+
+    def covering(self, labels: Sequence[str]) -> Self:
+        """Returns one class for each of a model's labels, in the order of `classes_`."""
         values: dict[str, Any] = {}
-        for value, name in known:
+        for value, name in zip(self.classes, self.names, strict=True):
             values.setdefault(_among(name, labels), value)
-        try:
-            pairs = sorted((values.get(label, label), label) for label in labels)
-        except TypeError:
-            whose = ", with those of the model that is continued," if earlier.classes else ""
-            raise UserError(
-                f"The labels{whose} mix strings and numbers. Give them all one type."
-            ) from None
-        return type(self)(tuple(v for v, _ in pairs), tuple(n for _, n in pairs), self.form)
+        names = [name for name in dict.fromkeys([*values, *labels]) if name in labels]
+        if self.form != "indicator":
+            if len({isinstance(values.get(name, name), str) for name in names}) > 1:
+                raise UserError("The labels mix strings and numbers. Give them all one type.")
+            names.sort(key=lambda name: (values.get(name, name), name))
+        return type(self)(tuple(values.get(name, name) for name in names), tuple(names), self.form)
 
     def to_dict(self) -> dict[str, Any]:
         return {"classes": list(self.classes), "names": list(self.names), "form": self.form}
 
-    def same(self, true: Label, given: Label | None) -> bool:
-        """Whether a row's names, however they are spelt, are those that the model gave it."""
-        if isinstance(true, tuple):
-            own = set(given if isinstance(given, tuple) else ()) & set(self.names)
-            return {_among(name, self.names) for name in true} == own
-        return _among(str(true), self.names) == given
+    def same(self, true: Label | None, predicted: Label | None) -> bool:
+        """Returns whether a row's names, however they are spelt, are those that were predicted."""
+        names = {_among(name, self.names) for name in label_names(true)}
+        return names == set(label_names(predicted)) & set(self.names)
+
+    def check_discrete(self, rows: int) -> None:
+        """Refuses the targets of a regression, where each value would become a class."""
+        if any(isinstance(value, float) and not value.is_integer() for value in self.classes) and (
+            len(self.classes) > min(rows / 2, _MOST_FRACTIONAL_CLASSES)
+        ):
+            raise UserError(
+                "Unknown label type: continuous. Use EntailmentRegressor or, if these numbers are "
+                "classes, describe each."
+            )
+
+
+def _read_rows(y: Any, *, lists: bool) -> tuple[Form, list[list[Any] | None]]:
+    """Returns the form of `y`, and a list of values for each row, or None where it is blank.
+
+    With `lists`, lists that hold only 0 and 1 are lists of labels, and not a matrix's rows.
+    """
+    given = as_list(y, "labels")
+    shape: tuple[int, ...] = getattr(y, "shape", ())
+    if len(shape) == 2 and shape[1] == 1:
+        given, shape = [row[0] for row in given], ()
+    kept = {index: row for index, row in enumerate(given) if not _is_blank(row)}
+    flat = [i for i, row in kept.items() if not isinstance(row, list | tuple | set | frozenset)]
+    if len(flat) == len(kept):
+        return "single", [[row] if index in kept else None for index, row in enumerate(given)]
+    if flat:
+        raise UserError(f"The label at index {flat[0]} is not a list, as others are.")
+    rows = [as_list(list(row), "labels") if i in kept else None for i, row in enumerate(given)]
+    is_matrix = _is_indicator([row for row in rows if row is not None])
+    if len(shape) == 2 and not is_matrix:
+        raise UserError("A matrix of labels may hold only 0 and 1, with a column a label.")
+    are_sets = any(isinstance(row, set | frozenset) for row in given)
+    if len(shape) == 2 or (is_matrix and not lists and not are_sets):
+        return "indicator", rows
+    return "lists", rows
 
 
 def _among(name: str, labels: Sequence[str]) -> str:
@@ -132,7 +183,7 @@ def _among(name: str, labels: Sequence[str]) -> str:
 
 
 def _is_blank(row: Any) -> bool:
-    """An empty list is not: it says that no label applies."""
+    """An empty list is not blank: it says that no label applies."""
     if isinstance(row, list | tuple):
         return bool(row) and all(map(is_missing, row))
     return is_missing(row)
@@ -144,7 +195,7 @@ def _is_indicator(rows: list[list[Any]]) -> bool:
 
 
 def read_values(y: Any) -> list[float | None]:
-    """The targets of a regression."""
+    """Returns the targets of a regression, with None where one is missing."""
     values: list[float | None] = []
     for index, row in enumerate(as_list(y, "targets")):
         value = row[0] if isinstance(row, list) and len(row) == 1 else row

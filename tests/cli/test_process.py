@@ -135,7 +135,7 @@ def test_a_replaced_file_keeps_its_mode_and_may_have_the_longest_name(tmp_path):
 def test_the_help_lists_everyday_commands_apart_from_research(efl, capsys):
     with pytest.raises(SystemExit, match="0"):
         efl("--help")
-    everyday, research = capsys.readouterr().out.split("\nresearch:\n")
+    everyday, research = capsys.readouterr().out.split("\nresearch:")
     assert "\n  train " in everyday and "\n  binarize " in research
     assert all(f"\n  {name} " in research for name in GROUPS["research"].split())
     assert "benchmark" not in everyday

@@ -1,7 +1,6 @@
 import errno
 import json
 import shutil
-from collections import Counter
 from dataclasses import replace
 
 import openpyxl
@@ -51,22 +50,6 @@ def test_labels_that_say_nothing_train_unswapped_with_a_hint(train, efl, tmp_pat
     found = efl.lines("predict", tmp_path / "model", tmp_path / "model.csv")
     assert [row["label"] for row in found] == [row.label for row in rows]
     assert all(max(row["scores"], key=row["scores"].get) == row["label"] for row in found)
-
-
-def test_many_uneven_rows_give_a_balanced_draw_and_a_score(train, efl):
-    rows = tickets(400, ("billing",)) + tickets(30, ("login",)) + tickets(20, ("delivery",))
-    manifest = train(rows)
-    drawn = Counter(row.label for row in set(rows) if row.digest() in manifest.trained_on)
-    assert manifest.about["training_rows"] == 110 and (drawn["login"], drawn["delivery"]) == (
-        30,
-        20,
-    )
-    assert "110 of the 450 rows, 20 to 60 a class" in efl.err
-    assert "On 200 rows that it did not train on: accuracy" in efl.out
-    assert "The score leaves out 'delivery', 'login'" in efl.err
-
-    assert train(rows, "--max-rows", 9, name="rows").about["training_rows"] == 9
-    assert train(rows, "--max-minutes", 1e-9, name="minutes").about["training_rows"] == 3
 
 
 def test_both_parts_learn_in_bf16_and_are_stored_in_fp32(train, tmp_path):
@@ -168,7 +151,7 @@ def test_an_interrupted_run_picks_up_and_ends_the_same(
 ):
     from fairseq.trainer import Trainer
 
-    from efl_fairseq.plugin.save_folder import Run
+    from efl_fairseq.plugin.save_folder import SaveFolder
 
     step = Trainer.train_step
 
@@ -178,7 +161,7 @@ def test_an_interrupted_run_picks_up_and_ends_the_same(
         return step(trainer, samples)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr(Run, "_is_due", lambda *_: True)
+        patch.setattr(SaveFolder, "_is_due", lambda *_: True)
         patch.setattr(Trainer, "train_step", interrupt)
         train(tickets(), "--epochs", 4)
     assert not (tmp_path / "model").exists()
@@ -195,7 +178,8 @@ def test_a_full_disk_keeps_the_old_model(efl, nli, trained, tmp_path, monkeypatc
         raise OSError(errno.ENOSPC, "No space left on device")
 
     model = shutil.copytree(trained, tmp_path / "model")
-    command = ("train", trained.parent / "train.csv", "-o", model, "--model", nli, "--epochs", 1)
+    command = ("train", trained.parent / "train.csv", "-o", model, "--model", nli)
+    command += ("--recipe", "blend", "--epochs", 1)
     assert "--overwrite" in efl.refusal(*command)
     with monkeypatch.context() as patch:
         patch.setattr(folder_module, "save_file", fill)

@@ -1,3 +1,6 @@
+"""What the estimators take, give back and refuse."""
+
+import inspect
 import logging
 import pickle
 import random
@@ -79,6 +82,7 @@ def test_other_mistakes(fitted, nli, tmp_path):
         (TEXTS, LABELS[1:], "12 texts and 11 labels"),
         (TEXTS, ["a"] * 12, "two labels or more"),
         (TEXTS, ["a", 1] * 6, "mix strings and numbers"),
+        (TEXTS, np.linspace(0, 1, 12), "Use EntailmentRegressor"),
         ([], [], "No row"),
     ):
         with pytest.raises(ValueError, match=message):
@@ -115,9 +119,11 @@ def test_cross_validation_of_a_pipeline(nli):
     assert cross_val_score(pipeline, texts, labels, cv=2, scoring="roc_auc").mean() > 0.6
 
 
-def test_a_described_label_without_rows_is_a_class(nli):
-    model = EntailmentClassifier({"away": "It was great"}, model=nli, **LEARN).fit(TEXTS, LABELS)
-    assert model.classes_.tolist() == ["away", *WORDS]
+def test_a_label_without_rows_is_a_class_only_if_it_is_asked_for(nli, caplog):
+    model = EntailmentClassifier({"away": "It was great"}, model=nli, **LEARN)
+    assert clone(model).fit(TEXTS, LABELS).classes_.tolist() == [*WORDS]
+    assert "Described, but with no rows: 'away'" in caplog.text
+    assert model.partial_fit(TEXTS, LABELS, classes=["away"]).classes_.tolist() == ["away", *WORDS]
     assert model.predict_proba(TEXTS)[:, 0].min() > 0
     assert model.predict(["It was great"]).tolist() == ["away"]
 
@@ -137,12 +143,21 @@ def test_multilabel_answers_in_the_form_it_was_given(nli):
 
 def test_columns_are_joined_and_tuples_are_pairs(nli):
     frame, labels = pd.DataFrame({"subject": TEXTS, "body": TEXTS[::-1]}), [0, 1] * 6
-    assert not EntailmentClassifier(model=nli, **LEARN).fit(frame, labels).predictor_.spec.pair
+    model = EntailmentClassifier(model=nli, **LEARN).fit(frame, labels)
+    assert model.feature_names_in_.tolist() == ["subject", "body"] and model.n_features_in_ == 2
+    joined = ["\n".join(row) for row in frame.to_numpy()]
+    assert np.array_equal(model.predict_proba(frame), model.predict_proba(joined))
+
     pairs = list(zip(TEXTS, TEXTS[::-1], strict=True))
-    model = EntailmentClassifier(model=nli, **LEARN).fit(pairs, labels)
-    assert model.predictor_.spec.is_inference
+    expected = model.fit(pairs, labels).predict_proba(pairs)
+    assert not hasattr(model, "feature_names_in_")
     with pytest.raises(ValueError, match="takes pairs"):
         model.predict(TEXTS)
+    for unnamed in (np.array(pairs), pd.DataFrame(pairs), [*map(list, pairs)]):
+        with pytest.raises(ValueError, match="pairs=True"):
+            model.fit(unnamed, labels)
+    model.set_params(pairs=True).fit(np.array(pairs), labels)
+    assert np.array_equal(model.predict_proba(pairs), expected)
 
 
 def test_regression_learns_and_stays_in_range(nli, tmp_path):
@@ -152,3 +167,34 @@ def test_regression_learns_and_stays_in_range(nli, tmp_path):
     model.save(tmp_path / "model")
     found = EntailmentRegressor.load(tmp_path / "model").predict(TEXTS)
     assert np.array_equal(found, model.predict(TEXTS)) and -50 <= found.min() <= found.max() <= 1e5
+
+
+@pytest.mark.parametrize("kind", [EntailmentClassifier, EntailmentRegressor])
+def test_the_help_explains_each_parameter(kind):
+    assert [
+        name for name in inspect.signature(kind).parameters if f" {name}: " not in kind.__doc__
+    ] == []
+
+
+def test_the_help_explains_each_attribute(fitted):
+    names = [name for name in vars(fitted) if name.endswith("_")]
+    assert len(names) == 7 and all(f" {name}: " in type(fitted).__doc__ for name in names)
+
+
+def test_a_pickle_names_only_the_public_class_and_keeps_the_attributes(fitted):
+    pickled = pickle.dumps(fitted)
+    assert b"efl_fairseq.corpus" not in pickled and b"efl_fairseq.estimator." not in pickled
+    again = pickle.loads(pickled)
+    assert (again.recall_, again.outlier_label) == (fitted.recall_, "auto")
+
+
+def test_it_says_which_classes_and_rows_need_work_in_the_labels_own_type(nli):
+    rows = tickets(12)
+    labels = [[*WORDS].index(row.label) for row in rows]
+    labels[0] = 2
+    model = EntailmentClassifier(model=nli, **LEARN).fit([row.text for row in rows], labels)
+    assert {"index": 0, "text": rows[0].text, "label": 2, "likelier": 0} in model.suspects_
+    assert {0, 2} in [set(pair["labels"]) for pair in model.confused_]
+    assert model.recall_.keys() == {0, 1, 2} and 0 < model.recall_[2] < 1
+    sizes = [point["rows"] for point in model.learning_curve_["points"]]
+    assert sizes == sorted(sizes) and set(model.learning_curve_["neediest"]) <= {0, 1, 2}

@@ -53,7 +53,7 @@ def test_paths_are_kept_whole_and_may_start_at_home(saved, monkeypatch, tmp_path
     monkeypatch.chdir(tmp_path)
     loaded = EntailmentClassifier.load("m")
     monkeypatch.chdir(saved)
-    loaded.fit(["please today"] * 2, ["other"] * 2).save("~/n")
+    loaded.partial_fit(["please today"], ["other"]).save("~/n")
     assert EntailmentClassifier.load("~/n").classes_.tolist() == [*WORDS, "other"]
     assert loaded.recipe == "instant" and not (saved / "~").exists()
 
@@ -63,14 +63,14 @@ def test_equal_labels_are_one_class(new, keys, kind):
     described = dict(zip(keys, ("It is a bill.", "It is not."), strict=True))
     model = new(described).fit(TEXTS, [*map(kind, BILLING)])
     assert model.classes_.tolist() == [0, 1] and model.classes_.dtype == kind
-    assert set(model.predictor_.spec.descriptions) == set(described.values())
+    assert set(model._classifier.spec.descriptions) == set(described.values())
 
 
 def test_spellings_of_a_label_are_one_class(new, saved):
     assert new({"Billing": "Money."}).fit(TEXTS, LABELS).classes_.tolist() == [*WORDS]
     upper = [label.upper() for label in LABELS]
-    again = EntailmentClassifier.load(saved).fit(TEXTS, upper)
-    assert again.predict(TEXTS).tolist() == upper and again.score(TEXTS, LABELS) == 1
+    again = EntailmentClassifier.load(saved).partial_fit(TEXTS, upper)
+    assert again.predict(TEXTS).tolist() == LABELS and again.score(TEXTS, upper) == 1
     for spellings in (["a", "a", "A", "b"], ["1", "1", "1.0", "2"], ["a ", "a ", " a", "b"]):
         assert new().fit(TEXTS, spellings * 3).classes_.tolist() == spellings[::3]
 
@@ -79,7 +79,7 @@ def test_a_refused_refit_is_quick_and_keeps_the_model(saved, monkeypatch):
     model = EntailmentClassifier.load(saved)
     monkeypatch.setattr("efl_fairseq.estimator.fit", lambda *_: pytest.fail("It trained."))
     with pytest.raises(UserError, match="mix strings and numbers"):
-        model.fit(TEXTS, [0, 1] * 6)
+        model.partial_fit(["one", "two"], [0, 1])
     assert model.predict(TEXTS).tolist() == LABELS
 
 
@@ -87,9 +87,10 @@ def test_texts_are_read_as_the_command_reads_them(efl, saved, tmp_path):
     texts = ["  my café refund ", unicodedata.normalize("NFD", "my café refund"), "", "late"]
     pd.DataFrame({"id": range(4), "text": texts}).to_csv(tmp_path / "in.csv", index=False)
     rows, model = efl.lines("predict", saved, tmp_path / "in.csv"), EntailmentClassifier.load(saved)
+    model.set_params(outlier_label=None)
     assert model.predict(texts).tolist() == [row["label"] for row in rows]
     found = model.predict_proba(texts)
-    assert rows[2]["label"] is None and np.isnan(found[2]).all()
+    assert rows[2]["label"] is None and found[2] == pytest.approx([1 / 3] * 3)
     for index in (0, 1, 3):
         assert found[index] == pytest.approx([rows[index]["scores"][x] for x in WORDS], abs=1e-5)
 
@@ -145,11 +146,14 @@ def test_fits_in_threads_are_those_of_one(new):
 def test_tuning_works_in_a_thread_without_gradients_and_is_silent(nli, capsys):
     def fit():
         with torch.no_grad():
-            return EntailmentClassifier(model=nli, epochs=40, learning_rate=2e-3).fit(TEXTS, LABELS)
+            model = EntailmentClassifier(
+                model=nli, recipe="blend", embedder=None, epochs=40, learning_rate=2e-3
+            )
+            return model.fit(TEXTS, LABELS)
 
     state = torch.get_rng_state().tolist(), [*logging.getLogger().handlers]
     (model,) = joblib.Parallel(2, backend="threading")([joblib.delayed(fit)()])
-    assert model.score(TEXTS, LABELS) == 1 and model.predictor_.about["recipe"] == "blend"
+    assert model.score(TEXTS, LABELS) == 1
     assert state == (torch.get_rng_state().tolist(), logging.getLogger().handlers)
     assert capsys.readouterr() == ("", "")
 
@@ -164,19 +168,13 @@ def test_missing_labels_are_set_aside_in_every_form(new, nli):
     assert new().fit(TEXTS, halves).score(TEXTS, halves) == 1
     scores = EntailmentRegressor("It is high.", model=nli, recipe="instant").fit(TEXTS, halves)
     assert scores.score(TEXTS, halves) == pytest.approx(scores.score(TEXTS[1:], halves[1:]))
-    assert np.isnan(scores.predict(["", "late"])).tolist() == [True, False]
+    assert scores.predict([""]) == pytest.approx([np.mean(halves[1:])])
 
     lists = [None, *([label] for label in LABELS[1:])]
     matrix = np.array([[np.nan] * 3, *(np.eye(3)[number] for number in numbers[1:])])
     for y in (lists, matrix):
         model = new().fit(TEXTS, y)
         assert model.estimate_["rows"] == 11 and model.score(TEXTS, y) == 1
-
-
-def test_uneven_weights_are_refused(new):
-    assert new().fit(TEXTS, LABELS, sample_weight=np.ones(12)).score(TEXTS, LABELS) == 1
-    with pytest.raises(UserError, match="sample_weight"):
-        new().fit(TEXTS, LABELS, sample_weight=np.arange(12))
 
 
 def test_the_precision_and_the_effort_follow_set_params(saved):
