@@ -38,8 +38,7 @@ from efl_fairseq.training.job import PRIVATE, Job
 from efl_fairseq.training.options import Options
 from efl_fairseq.training.pseudo_labels import unlabelled_pool
 from efl_fairseq.training.train import fit
-from efl_fairseq.uca.augmenter import Augmenter
-from efl_fairseq.uca.config import UcaConfig
+from efl_fairseq.uca.augmenter import Augmenter, UcaConfig
 from efl_fairseq.zoo.folder import LOG, is_model
 
 logger = logging.getLogger(__name__)

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import torch
 
+from efl_fairseq.child_process import call_apart
 from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.classifier.formulation import DescriptionFormulation, formulate_for
 from efl_fairseq.classifier.networks import head_outputs
@@ -45,6 +46,8 @@ logger = logging.getLogger(__name__)
 MULTILINGUAL, THREE_WAY = "xlmr.large.xnli", "roberta.large.mnli"
 # From this estimate on, the user is told how to shorten the run.
 LONG_MINUTES = 30
+# An embedder stops reading before this, so a time estimate need tokenize no more.
+EMBEDDED_CHARACTERS = 2000
 
 
 def fit_fine_tuned(rows: Sequence[Example], spec: TaskSpec, options: Options) -> Classifier:
@@ -65,7 +68,7 @@ def fit_fine_tuned(rows: Sequence[Example], spec: TaskSpec, options: Options) ->
             folder = tuner.train(job, spec, training)
         classifier = job.load(folder).noting(**about)
 
-        held_out = holdout.unseen_rows(classifier, left_over, options.seed)
+        held_out = holdout.unseen_rows(classifier, left_over, options)
         if holdout.needs_folds(tuner.recipe, spec, len(training), held_out):
             classifier = holdout.calibrate_on_folds(classifier, training, job, tuner.train)
         return holdout.judge(classifier, held_out, tuner.recipe)
@@ -260,28 +263,44 @@ def _time_estimate(
 
 
 @contextmanager
-def tuned_embedder(
-    start: str, spec: TaskSpec, rows: Sequence[Example], options: Options, minutes: float | None
-) -> Iterator[Path | None]:
-    """Tunes an embedder for a frozen recipe, and yields its folder, which may go with the block.
+def tuned_embedders(
+    start: str,
+    spec: TaskSpec,
+    row_sets: Sequence[Sequence[Example]],
+    options: Options,
+    minutes: float | None,
+) -> Iterator[list[Path] | None]:
+    """Tunes an embedder on each set of rows, for a frozen recipe, and yields their folders.
 
-    It yields None if tuning would take more than `minutes`.
+    The folders may go with the block. It yields None if tuning would take more than `minutes`.
     """
     folder = resolve(start)
     device, encoder = training_device(options.device, options.precision), folder.manifest.encoder
     precision = training_precision(device, encoder.width, options.precision)
-    # No embedder reads as far as this into a text.
-    lengths = map(len, folder.tokenizer().encode([row.text[:2000] for row in rows]))
-    expected = budget.Pace(device, precision).embedder(encoder, spec, list(lengths))
+    pace, tokenizer, expected = budget.Pace(device, precision), folder.tokenizer(), 0.0
+    for rows in row_sets:
+        ids = tokenizer.encode([row.text[:EMBEDDED_CHARACTERS] for row in rows])
+        expected += pace.embedder(encoder, spec, list(map(len, ids)))
     time = budget.duration(expected)
     if minutes and expected > minutes:
         logger.info("There is no time to tune an embedder: it takes %s.", time)
         yield None
         return
     with open_job(options, device, precision) as job:
-        settle(job, (rows, spec, folder.manifest.to_dict()), options, len(rows))
+        settle(job, (row_sets, spec, folder.manifest.to_dict()), options, len(row_sets[0]))
         logger.info("Tuning should take %s. The recipe instant does without.", time)
-        yield tune_embedder(job, start, spec, rows, "--vectors-only")
+        # One child serves them all, since importing fairseq takes as long as a short run.
+        tune = partial(_tune_each, replace(job, owns_process=True), start, spec, row_sets)
+        yield tune() if job.owns_process else call_apart(tune, echo=job.progress)
+
+
+def _tune_each(
+    job: Job, start: str, spec: TaskSpec, row_sets: Sequence[Sequence[Example]]
+) -> list[Path]:
+    return [
+        tune_embedder(job.within(f"rows{index}"), start, spec, rows, "--vectors-only")
+        for index, rows in enumerate(row_sets)
+    ]
 
 
 def tune_embedder(

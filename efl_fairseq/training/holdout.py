@@ -22,6 +22,7 @@ from efl_fairseq.corpus.sampling import cap, draw_balanced, labels_with_rows
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import listed
 from efl_fairseq.training.job import Job
+from efl_fairseq.training.options import Options
 from efl_fairseq.training.recipes import Recipe
 from efl_fairseq.zoo.manifest import Calibration
 
@@ -42,10 +43,14 @@ def rows_to_hold_out(recipe: Recipe, spec: TaskSpec, rows: int) -> int:
     return spare if plenty and not recipe.follows_paper else 0
 
 
-def unseen_rows(classifier: Classifier, left_over: Sequence[Example], seed: int) -> list[Example]:
+def unseen_rows(
+    classifier: Classifier, left_over: Sequence[Example], options: Options
+) -> list[Example]:
     """Draws the rows to judge by. A text that the model met as another row does not count."""
     unseen = [row for row in left_over if row.digest() not in classifier.trained_on]
-    return cap(unseen, MOST_SCORED_ROWS, seed)
+    if options.measured_on is not None:
+        unseen = [row for row in unseen if row.digest() in options.measured_on]
+    return cap(unseen, MOST_SCORED_ROWS, options.seed)
 
 
 def judge(classifier: Classifier, rows: Sequence[Example], recipe: Recipe) -> Classifier:

@@ -102,9 +102,9 @@ def blend_options(embedder: Path, shortlist: int) -> list[str]:
 
 
 def contrastive(*, rows: int, labels: int) -> Hyperparameters:
-    """Returns an embedder's settings: a few dozen updates, or one epoch if that is longer."""
+    """Returns an embedder's settings: 10 to 20 updates, or one epoch if that is longer."""
     batches = math.ceil(rows / CONTRASTIVE_ROWS)
-    rate, updates = 5e-5, 20 if batches == 1 else 30
+    rate, updates = 5e-5, 10 if batches == 1 else 20  # More overfit, on spare training rows.
     if labels > MANY_LABELS:  # Among many labels, full tuning can end up worse than none.
         rate, updates = 2e-5, 15
     loss = ["--criterion", "contrastive_fewshot", "--head", "embedding"]

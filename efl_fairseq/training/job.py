@@ -165,9 +165,13 @@ def settle(job: Job, inputs: object, options: Options, rows: int) -> int:
     If a stopped run there had the same `inputs` and `options`, it stays, and its own number of rows
     is returned. It may be picked up on another device, or from another folder.
     """
-    asked = replace(options, device="auto", precision="auto", folder=None, corrections=frozenset())
     # A set's order differs from one process to the next.
-    request = repr((inputs, asked, sorted(options.corrections)))
+    asked = {
+        name: sorted(value) if isinstance(value, frozenset) else value
+        for name, value in vars(options).items()
+        if name not in ("device", "precision", "folder")
+    }
+    request = repr((inputs, asked))
     identity = hashlib.sha256(request.encode("utf-8", "replace")).hexdigest()
     file = job.folder / "plan.json"
     stored = PLAN.read(file) if file.exists() else {}

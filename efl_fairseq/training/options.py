@@ -25,10 +25,12 @@ class Options:
         embedder: A sentence encoder, "auto" or "none".
         epochs, learning_rate: The entailment model's, for a recipe that tunes it.
         max_rows, max_minutes: A budget. Without one, every row is used.
+        effort: The share of texts that a frozen entailment model reads. None is the recipe's.
         candidates: Descriptions to choose from, for the labels that have several.
         unlabelled: Texts to self-train on.
         outsiders: Texts known to be in no class. They imply `none_of_these`.
         corrections: The digests of rows that no budget may leave out.
+        measured_on: The digests of the rows that the stated range may be scored on. None is all.
         class_weight: Makes mistakes on some classes cost more, as in scikit-learn.
         class_shares: How common each class will be among new texts, where the rows do not show it.
         warm_start: Whether an earlier `model` brings its task and its rows, or only its weights.
@@ -49,11 +51,13 @@ class Options:
     max_minutes: float | None = None
     device: str = "auto"
     precision: str = "auto"
+    effort: float | None = None
     none_of_these: bool = False
     candidates: Mapping[str, Sequence[str]] = field(default_factory=dict)
     unlabelled: Sequence[Example] | None = None
     outsiders: Sequence[Example] = ()
     corrections: frozenset[str] = frozenset()
+    measured_on: frozenset[str] | None = None
     class_weight: Mapping[str, float] | Literal["balanced"] | None = None
     class_shares: Mapping[str, float] | None = None
     warm_start: bool = True

@@ -15,6 +15,7 @@ from efl_fairseq.training.fine_tuning import Tuner
 from efl_fairseq.training.job import Job, run_fairseq, work_folder
 from efl_fairseq.training.options import Options
 from efl_fairseq.training.train import fit
+from efl_fairseq.zoo.resolve import resolve
 from tests.plugin.rig import Rig
 from tests.tiny import NLI, tagged, ticket_spec, tickets
 
@@ -53,7 +54,6 @@ def test_blend_tunes_the_upper_half_of_deberta_in_one_pass(asked):
 
 
 def test_deberta_is_not_chosen_for_what_it_cannot_read(monkeypatch, nli):
-    resolve = fine_tuning.resolve
     monkeypatch.setattr(fine_tuning, "resolve", lambda _: resolve(nli))
     foreign = [
         replace(row, text=f"他是第{row.row}个被邀请并享受这种体验的人。") for row in tickets()
@@ -135,7 +135,20 @@ def test_the_stated_range_is_the_saved_models_own(embedders, monkeypatch):
     assert model.about["estimate"]["rows"] == len(held_out) == 30
     assert model.about["estimate"]["accuracy"] == pytest.approx(sum(right) / 30)
     assert model.rows == tuple(rows) and "learning_curve" not in model.about
+    fair = replace(options, measured_on=frozenset(row.digest() for row in held_out[:5]))
+    assert set(holdout.unseen_rows(model, rows, fair)) == set(held_out[:5])
     assert "estimate" not in fit(rows[:9], ticket_spec(), options).about
+
+
+def test_several_embedders_are_tuned_in_one_child_if_there_is_time(embedders, monkeypatch):
+    children = []
+    monkeypatch.setattr(fine_tuning, "call_apart", lambda call, **_: children.append(1) or call())
+    arguments = "mpnet.base", ticket_spec(), [tickets(3), tickets(2, seed=1)], Options()
+    with fine_tuning.tuned_embedders(*arguments, 1e-9) as folders:
+        assert folders is None
+    with fine_tuning.tuned_embedders(*arguments, None) as folders:
+        assert [resolve(x).manifest.about["training_rows"] for x in folders] == [9, 6]
+    assert len(children) == 1 and not folders[0].exists()
 
 
 def test_a_work_folder_is_private_and_stays_only_to_be_picked_up(tmp_path):
