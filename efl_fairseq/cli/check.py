@@ -1,4 +1,4 @@
-"""Show what is read from a labelled file: columns, rows, labels and warnings.
+"""Show what is read from a labelled file or project: columns, rows, labels and warnings.
 
 It loads no model, and reads the file just as `efl train` does.
 """
@@ -7,13 +7,14 @@ import argparse
 import io
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
-from efl_fairseq.corpus.cells import counted
+from efl_fairseq.corpus.cells import HINT, counted, looks_foreign
 from efl_fairseq.corpus.dataset import Dataset
-from efl_fairseq.corpus.language import HINT, looks_foreign
 from efl_fairseq.errors import printable, printable_lines
+from efl_fairseq.labelling.project import is_project, read_project
 from efl_fairseq.tables.readers import read_labelled
 
 
@@ -22,14 +23,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "data",
         type=Path,
         metavar="DATA",
-        help="a table of texts and labels, or a folder of classes",
+        help="a table of texts and labels, a folder of classes or records, or a labelling project",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_reading_arguments(parser, labelled=True)
 
 
 def run(args: argparse.Namespace) -> None:
-    dataset = read_labelled(args.data, read_options(args))
+    if is_project(args.data):
+        dataset = replace(read_project(args.data).data, format="efl label")
+    else:
+        dataset = read_labelled(args.data, read_options(args))
     foreign = looks_foreign(example.text for example in dataset.examples)
     warnings = [*dataset.warnings, HINT] if foreign else dataset.warnings
     if args.json:
@@ -59,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def summary(dataset: Dataset, most_labels: int = 12) -> str:
-    """A few lines on the rows, columns and labels, without the warnings."""
+    """Returns a few lines on the rows, columns and labels, without the warnings."""
     unit = "pairs" if dataset.pair else "single texts"
     aside = dataset.unlabelled + dataset.blank
     lines = [

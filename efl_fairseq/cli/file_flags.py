@@ -1,4 +1,4 @@
-"""The flags that say how to read a file, shared by every command that reads one."""
+"""Defines the flags that say how to read a file, for every command that reads one."""
 
 import argparse
 import logging
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.tables.readers import open_rows
-from efl_fairseq.tables.readers.options import INPUT_FORMATS, ReadOptions, TrainedColumns
+from efl_fairseq.tables.readers.table import INPUT_FORMATS, ReadOptions, TrainedColumns
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser, labelled: bool) -> No
             "--label-column",
             action="append",
             metavar="COLUMN",
-            help="repeat it where each label has a column of 0 and 1",
+            help="repeat it where the labels are spread over several columns",
         )
         add("--kind", choices=("auto", "classification", "multilabel", "regression"))
         add("--label-separator", type=_mark, metavar="TEXT", help="between labels in one cell")
@@ -40,6 +40,8 @@ def add_reading_arguments(parser: argparse.ArgumentParser, labelled: bool) -> No
         add("--empty-is-none", action="store_true", help="multi-label: a blank means none applies")
         add("--use-guesses", action="store_true", help="take a model's label where no person's is")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the columns have names")
+    add("--header-rows", type=int, metavar="N", help="how many rows the header has")
+    add("--quote", metavar="CHAR", help="around a cell that holds the separator")
     add("--separator", type=_mark, metavar="CHAR", help="between cells: a character, tab or space")
     add("--encoding", metavar="NAME", help="such as utf-8, cp1252 or shift_jis")
     add("--sheet", metavar="SHEET", help="of a workbook, by name or by number from 1")
@@ -48,13 +50,16 @@ def add_reading_arguments(parser: argparse.ArgumentParser, labelled: bool) -> No
 
 
 def read_options(args: argparse.Namespace) -> ReadOptions:
+    """Gathers the flags. A command that reads no labels lacks some of them."""
     return ReadOptions(
         text_columns=tuple(args.text_column or ()),
         pair_column=args.pair_column,
         label_columns=tuple(getattr(args, "label_column", None) or ()),
         kind=getattr(args, "kind", None) or "auto",
         header=args.header,
+        header_rows=args.header_rows,
         separator=args.separator,
+        quote=args.quote,
         encoding=args.encoding,
         sheet=args.sheet,
         input_format=args.input_format,
@@ -69,6 +74,7 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
 def read_unlabelled(
     path: Path, options: ReadOptions, pair: bool, columns: TrainedColumns
 ) -> list[Example]:
+    """Reads a file's texts, without any blank ones, and logs its warnings."""
     with open_rows(path, options, pair=pair, columns=columns) as rows:
         texts = [Example(r.text, second=r.second, row=r.row) for r in rows if r.has_text]
     for warning in rows.warnings:

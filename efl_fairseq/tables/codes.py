@@ -1,4 +1,4 @@
-"""Whole numbers that a sheet shows with leading zeros, such as postal codes and account numbers."""
+"""Keeps the leading zeros with which a sheet shows postal codes, account numbers and the like."""
 
 import re
 from functools import cache
@@ -8,13 +8,13 @@ _PIECE = re.compile(r'([0#])|"([^"]*)"|\\(.)|([-+()/: ])|\[\$-\w+\]')
 
 
 class Code(int):
-    """A number to JSON and as a label, and `shown` in a format that would lose the zeros."""
+    """Is a number in JSON and as a label, and `shown` in a format that would lose the zeros."""
 
     shown: str
 
 
 def as_code(number: int, number_format: str) -> Code | None:
-    """None unless the format is one like `00000`, `000-00-0000` or `"No. "0000`."""
+    """Returns a code if the format is one like `00000`, `000-00-0000` or `"No. "0000`."""
     if number < 0 or not (pieces := _pieces(number_format)):
         return None
     digits, shown = list(str(number)), ""
@@ -30,9 +30,9 @@ def as_code(number: int, number_format: str) -> Code | None:
 
 @cache
 def _pieces(number_format: str) -> list[tuple[bool, str]]:
-    """For each piece, whether it is a digit's place, and what it shows when it has no digit."""
+    """Says of each piece whether it is a digit's place, and what it shows without a digit."""
     section = number_format.partition(";")[0]
-    found = _PIECE.findall(section)
-    if _PIECE.sub("", section) or sum(place == "0" for place, *_ in found) < 2:
+    pieces = _PIECE.findall(section)
+    if _PIECE.sub("", section) or sum(place == "0" for place, *_ in pieces) < 2:
         return []
-    return [(bool(place), "".join((place.strip("#"), *texts))) for place, *texts in found]
+    return [(bool(place), "".join((place.strip("#"), *texts))) for place, *texts in pieces]

@@ -1,8 +1,12 @@
-"""What reading and writing share of the xlsx format: its limits, rows and escapes."""
+"""What reading and writing share of the xlsx format: its archive, limits, rows and escapes."""
 
+import io
+import posixpath
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import IO, Any
+from zipfile import ZipFile, ZipInfo
 
 from lxml import etree
 from openpyxl.utils import column_index_from_string
@@ -15,15 +19,56 @@ ROW, CELL, VALUE, FORMULA, INLINE, RUN, TEXT = (
 
 Element = Any
 
-# Only the escapes that a writer needs. pandas and openpyxl store `a_x0041_b` as it is, and mean it.
-_ESCAPE = re.compile("_x((?i:00[01][0-9a-f]|005f|fff[ef]))_")
+# Only the escapes that a writer needs, which include the two halves of an emoji. pandas and
+# openpyxl store `a_x0041_b` as it is, and mean it.
+_ESCAPE = re.compile(r"_x((?i:00[01][\da-f]|005f|fff[ef]|d[89ab][\da-f]{2}__xd[c-f][\da-f]{2}))_")
 _LIKE_ESCAPE = re.compile("(?<=_)(?=x[0-9A-Fa-f]{4})")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
+_STRICT = re.compile(rb'(=["\']http://)purl\.oclc\.org/ooxml/(\w+)/([\w/]+)')
+
+
+class Archive(ZipFile):
+    """Reads a workbook's parts as most programs write them, whatever else the standard allows.
+
+    Strict Open XML gets the usual namespaces, and a link gets the letter case of the part's name.
+    """
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {name.lower(): name for name in self.namelist()}
+
+    @cached_property
+    def _is_strict(self) -> bool:
+        with super().open("_rels/.rels") as links:
+            return bool(_STRICT.search(links.read()))
+
+    def getinfo(self, name: str) -> ZipInfo:
+        return super().getinfo(self._spellings.get(name.lower(), name))
+
+    def open(self, name: str | ZipInfo, *args: Any, **kwargs: Any) -> IO[bytes]:
+        part, stream = name if isinstance(name, str) else name.filename, super().open(name)
+        if not (part.endswith(".rels") or (part.endswith(".xml") and self._is_strict)):
+            return stream
+
+        def relink(link: re.Match[bytes]) -> bytes:
+            folder = posixpath.dirname(posixpath.dirname(part))
+            target = posixpath.normpath(posixpath.join("/", folder, link[1].decode()))[1:]
+            spelt = self._spellings.get(target.lower(), target)
+            return link[0] if spelt == target else f'Target="/{spelt}"'.encode()
+
+        with stream:
+            xml = _STRICT.sub(_transitional, stream.read()).replace(b' conformance="strict"', b"")
+        return io.BytesIO(re.sub(rb'Target="([^"]*)"', relink, xml) if ".rels" in part else xml)
+
+
+def _transitional(strict: re.Match[bytes]) -> bytes:
+    name = strict[3].replace(b"Properties", b"-properties")
+    return b"%sschemas.openxmlformats.org/%s/2006/%s" % (strict[1], strict[2], name)
 
 
 class Stream:
-    """The elements with one tag, each freed after its turn. `root` is then the rest of the XML."""
+    """Yields the elements with one tag, each freed after its turn. `root` is then the rest."""
 
     def __init__(self, source: IO[bytes], tag: str) -> None:
         self._events = etree.iterparse(source, tag=tag, resolve_entities=False)
@@ -46,7 +91,7 @@ class Stream:
 
 
 def numbered_rows(rows: Stream) -> Iterator[tuple[int, Element]]:
-    """A row or a cell that does not state its place follows the one before."""
+    """Yields each row with its number. One that does not state it follows the one before."""
     number = 0
     for row in rows:
         number = int(float(row.get("r", number + 1)))
@@ -62,17 +107,20 @@ def numbered_cells(row: Element) -> Iterator[tuple[int, Element]]:
 
 
 def unescape(text: str) -> str:
-    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text) if "_x" in text else text
+    def character(escape: re.Match[str]) -> str:
+        return bytes.fromhex(escape[1].lower().replace("__x", "")).decode("utf-16-be")
+
+    return _ESCAPE.sub(character, text) if "_x" in text else text
 
 
 def read_text(item: Element) -> str:
-    """A stored string, without its phonetic guide."""
+    """Returns a stored string, without its phonetic guide."""
     texts = (child.find(TEXT) if child.tag == RUN else child for child in item)
     return "".join(unescape(t.text or "") for t in texts if t is not None and t.tag == TEXT)
 
 
 def write_text(item: Element, text: str) -> None:
-    """A text that looks like an escape is cut into runs there.
+    """Stores a string. A text that looks like an escape is cut into runs there.
 
     The usual cure, `_x005F_`, would show in pandas and openpyxl, which leave escapes as they are.
     """

@@ -1,19 +1,23 @@
 """Reads files as people really save them.
 
-`sources` opens any format as a `Table`, and `exports` turns a labelling tool's rows into answers.
-`text_columns` and `label_columns` find the columns, and `labels` reads the label cells. What is
-guessed or left out is reported; what is truly ambiguous is refused.
+`loading` has the ways in. `sources` opens any format as a `Table`, and the readers of labelling
+tools' exports turn its rows into `answers`. `text_columns` and `label_columns` choose the columns,
+and `label_cells` reads the labels. What is guessed or left out is reported, and what is truly
+ambiguous is refused.
 """
 
 from efl_fairseq.corpus.dataset import NoLabels
-from efl_fairseq.tables.readers.descriptions import read_descriptions
+from efl_fairseq.tables.readers.columns import Column, profile_table, resolve
 from efl_fairseq.tables.readers.label_columns import labels_so_far
-from efl_fairseq.tables.readers.labelled import read_labelled
-from efl_fairseq.tables.readers.options import ReadOptions
-from efl_fairseq.tables.readers.profile import Column, resolve
-from efl_fairseq.tables.readers.profile import profile as profile_table
-from efl_fairseq.tables.readers.records import Record, Rows, open_rows
+from efl_fairseq.tables.readers.loading import (
+    Record,
+    Rows,
+    open_rows,
+    read_descriptions,
+    read_labelled,
+)
 from efl_fairseq.tables.readers.sources import naming, open_table
+from efl_fairseq.tables.readers.table import ReadOptions
 from efl_fairseq.tables.readers.text_columns import TextColumns, choose_texts
 
 __all__ = [

@@ -1,18 +1,45 @@
-"""Which column holds the label, or which columns hold a 0 or 1 for one label each."""
+"""Chooses the column that holds the labels, or the columns over which they are spread.
 
-from collections.abc import Collection
+Columns that belong together are first made one candidate: `Tag 1` and `Tag 2`, or the tick boxes of
+one question. A candidate is then chosen by its name or, failing that, by its repeating values.
+"""
 
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from statistics import mean
+
+from efl_fairseq.corpus.cells import count_words, parse_number
 from efl_fairseq.corpus.dataset import NoLabels, label_key
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.tables.readers import names
-from efl_fairseq.tables.readers.no_labels import doubt, starts_with_labels
-from efl_fairseq.tables.readers.options import ReadOptions
-from efl_fairseq.tables.readers.profile import Column, resolve, shown
+from efl_fairseq.tables.readers.columns import Column, resolve, shown
+from efl_fairseq.tables.readers.label_sets import SEPARATORS
+from efl_fairseq.tables.readers.table import ReadOptions
 from efl_fairseq.tables.readers.text_columns import TextColumns
 
 # Enough for any sheet. JSON may have as many columns as rows.
 _MOST_CANDIDATES = 100
+_ORDINALS = names.word_set(
+    "first second third fourth fifth 1st 2nd 3rd main primary secondary tertiary additional extra"
+)
+# `Topics [billing]`, `Topics (choice=billing)` and `Which topics apply? - billing`.
+_OPTION = re.compile(r"(.+?)(?: ?\[(\D.*)\]| \(choice=(.+)\)| - (?:Selected Choice - )?(.+))", re.S)
+_PEOPLE = names.word_set(
+    "customer client user username author sender from to recipient agent assignee owner reporter "
+    "requester reviewer annotator contact person employee company organization organisation email "
+    "phone handle firstname lastname surname fullname screenname by kunde absender cliente "
+    "account member guest patient student buyer seller vendor supplier"
+)
+# In a system's export these describe where a text came from. In a sheet made by hand, less so.
+_ORIGIN = names.word_set(
+    "channel source status state country city region location locale language lang platform device "
+    "browser version currency amount price total month year week day weekday"
+)
+_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?"
+_ADDRESS = re.compile(rf"[^@\s]*@[\w.-]+|(https?://|www\.)\S+|\+\d[\d ()-]{{7,}}|{_DATE}")
+_NUMBERED = re.compile(r"[^\W\d]+[-_ #]?\d{3,}")
 
 
 def choose_labels(
@@ -23,157 +50,326 @@ def choose_labels(
     is_export: bool,
     warnings: list[str],
 ) -> tuple[list[Column], bool]:
-    """The columns, and whether only their values speak for them."""
-    if options.label_columns:
-        return [resolve(columns, name, "--label-column") for name in options.label_columns], False
+    """Returns the columns of labels, and whether only their values speak for them."""
     rest = [column for column in columns if column not in texts.all and not column.is_tools]
-    free = [column for column in rest if not names.is_guess(column.title)]
-    if questions := [column for column in rest if column.is_question]:
-        return _question(questions, spec, warnings), False
-    if spec and (fitting := _fitting(free, spec)):
-        return fitting, False
+    inner = [column for column in rest if column.route]
     kind = spec.kind if spec else options.kind
-    flags = [column for column in free if column.is_flag and not column.is_bookkeeping]
-    if named := _named(free, flags):
-        _name_rivals(named, [c for c in free if c.key in names.LABEL_RANKS[1]], warnings)
-        return _only(named), False
-    if guesses := [c for c in rest if c.values and names.is_guess(c.title) and not c.is_measure]:
-        if options.use_guesses:
-            return _only(guesses), False
-        if not any(column.repeats and column.values and not doubt(column, rest) for column in free):
-            raise NoLabels(
-                f"There are no labels but a model's guesses, in {shown(guesses)}. "
-                "--use-guesses takes them."
+    outer = [c for c in rest if not c.route and not names.is_guess(c.title)]
+    free = _grouped(outer, kind == "multilabel")
+    is_guessed = False
+    if options.label_columns:
+        chosen = [resolve(columns, name, "--label-column") for name in options.label_columns]
+        rivals = [group for group in free if set(group.parts) & set(chosen)]
+        # A name stands for all the columns that have it, or that follow it without a name.
+        if rivals and len(chosen) == 1 and not options.label_columns[0].isdecimal():
+            chosen += [c for c in rivals[0].parts if c.wording == chosen[0].name or _is_unnamed(c)]
+    elif rivals := [column for column in rest if column.is_question]:
+        # Labellers may have been asked several things, and for a note.
+        rivals = [column for column in rivals if column.repeats or not column.is_prose] or rivals
+        chosen = _only(_fitting(rivals, spec) or _named(rivals, []) or rivals)
+    else:
+        flags = [column for column in free if column.is_flag and not column.is_bookkeeping]
+        chosen = _fitting(free, spec) or _only(_named(free, flags) or _named_inside(inner))
+        if not chosen:
+            chosen, is_guessed = _unnamed(free, rest, flags, kind, options, is_export)
+        rivals = [column for column in free if _is_rival(column, chosen)]
+        if is_guessed and chosen[0].title and len(rest) > 1:
+            warnings.append(
+                f"The label is {shown(chosen)}, since its values repeat. "
+                "If the sheet has no labels yet, start with efl label."
             )
-    usable = [c for c in free if c.values and not c.is_bookkeeping and not c.holds_objects]
-    if len(free) == 1 and free[0].values and not free[0].title:
-        usable = free
-    likely = [
-        column
-        for column in usable
-        if column.is_measure or (column.repeats and len(column.distinct) > 1)
-    ]
-    likely = [column for column in likely if not column.is_sparse] or likely
-    if len(flags) > 1 and kind != "regression" and (kind == "multilabel" or {*likely} <= {*flags}):
-        return flags, False
-    if not usable:
-        raise NoLabels(_no_column(columns, options))
-    candidates = likely or [column for column in usable if not column.is_prose] or usable
-    if is_export and (clear := [c for c in candidates if not doubt(c, rest[:_MOST_CANDIDATES])]):
-        return _only(clear), False
-    return _by_values(candidates[:_MOST_CANDIDATES], rest[:_MOST_CANDIDATES], warnings), True
-
-
-def _question(questions: list[Column], spec: TaskSpec | None, warnings: list[str]) -> list[Column]:
-    """Labellers may have been asked several things, and for a note."""
-    if len(questions) > 1:
-        closed = [column for column in questions if column.repeats or not column.is_prose]
-        questions = closed or questions
-    chosen = (spec and _fitting(questions, spec)) or _named(questions, []) or questions
-    _name_rivals(chosen, questions, warnings)
-    return _only(chosen)
-
-
-def _name_rivals(chosen: list[Column], others: list[Column], warnings: list[str]) -> None:
-    if len(chosen) == 1 and (rivals := [column for column in others if column not in chosen]):
+    if (spread := chosen[0].parts) and not any(part.is_flag for part in spread):
+        warnings.append(f"The labels are read from all of {shown(spread)}.")
+    chosen = list(dict.fromkeys(part for column in chosen for part in column.parts or [column]))
+    rivals = [part for column in rivals for part in column.parts or [column] if part not in chosen]
+    if rivals := [c for c in rivals if c.values and c.by_row != chosen[0].by_row]:
         warnings.append(
             f"The label is {shown(chosen)}, and not {shown(rivals)}. "
-            "--label-column chooses another."
+            "--label-column chooses another, or several if it is repeated."
         )
+    return [_inside(column, inner) for column in chosen], is_guessed
 
 
-def _no_column(columns: list[Column], options: ReadOptions) -> str:
-    message = "There is no column of labels beside the text."
-    if len(columns) == 1 and not options.separator and starts_with_labels(columns[0].values):
-        return f"{message} If each line is a label and then its text, give --separator space."
-    return message
+def labels_so_far(
+    columns: list[Column], texts: TextColumns, classes: Collection[str] = ()
+) -> tuple[list[Column], list[Column]]:
+    """Returns the columns that surely hold labels, in a sheet that may have none, and that may.
+
+    `classes` are the user's own. Of labels that are spread out, all the columns are sure.
+    """
+    known, taken = set(map(label_key, classes)), {column.name for column in texts.all}
+    rest = [c for c in columns if c.name not in taken and not names.is_guess(c.title)]
+    free = [column for column in _grouped(rest, False) if column.values][:_MOST_CANDIDATES]
+    named = [c for c in free if c.is_called(names.CLEAR_LABEL | {"completion", "assistant"})]
+    holding = [c for c in free if _holds(c, known) or (not c.title and c.distinct <= known)]
+    sure = (
+        [column for column in free if column.is_flag and label_key(column.title) in known]
+        or _named(named, [])[:1]
+        or (holding if len(holding) == 1 else [])
+    )
+    possible = [c for c in _usable(free) if c not in sure and not (c.is_prose or _doubt(c, free))]
+    return [part for column in sure for part in column.parts or [column]], possible
 
 
-def _by_values(candidates: list[Column], others: list[Column], warnings: list[str]) -> list[Column]:
-    """Most sheets that have no labels do have a column that repeats, such as the customer."""
-    doubts = {column: doubt(column, others) for column in candidates}
-    first = candidates[0]
-    if all(doubts.values()):
-        raise NoLabels(
-            f"There is no column of labels: {shown([first])} {doubts[first]}. "
-            f"If it is the label after all, give --label-column {first.argument}."
-        )
-    if len(candidates) > 1:
-        best = [column for column in candidates if not doubts[column]][-1]
-        raise NoLabels(
-            f"The columns {shown(candidates)} could each be the label. "
-            f"If one is, choose it, as in --label-column {best.argument}."
-        )
-    if first.title and len(others) > 1:
-        warnings.append(
-            f"The label is {shown(candidates)}, since its values repeat. "
-            "If the sheet has no labels yet, start with efl label."
-        )
-    return candidates
+def option_names(columns: Sequence[Column]) -> dict[str, str]:
+    """Returns, by label key, the option that each of one question's 0/1 columns stands for."""
+    options = [_option(column) for column in columns]
+    if len(columns) < 2 or len({question for question, _ in options}) > 1 or not options[0][0]:
+        return {}
+    return {label_key(c.name): name for c, (_, name) in zip(columns, options, strict=True)}
 
 
-def _fitting(free: list[Column], spec: TaskSpec) -> list[Column]:
-    """The columns that are named after a model's labels, or the only one that holds them."""
-    known = set(map(label_key, spec.labels))
+def _option(column: Column) -> tuple[str, str]:
+    """Returns the question and the option that a header names, or two empty texts."""
+    match = _OPTION.fullmatch(column.wording or column.title)
+    # In a header of one row, `Product - Quality` is as likely to be a label's whole name.
+    if not match or (match[4] and not (column.wording or "?" in match[1])):
+        return "", ""
+    return match[1], match[2] or match[3] or match[4]
+
+
+def _is_unnamed(column: Column) -> bool:
+    return column.name == f"column_{column.number}"
+
+
+def _stem(column: Column) -> str:
+    """Returns the name that `Tag 1`, `tags[2]` and `Secondary tag` share."""
+    is_repeated = column.wording and column.title.startswith(column.wording)
+    words = names.words_of(
+        re.sub(r"(?<=\D)\d+$", "", column.wording if is_repeated else column.title)
+    )
+    return " ".join(word for word in words if not (word.isdigit() or word in _ORDINALS))
+
+
+def _grouped(columns: list[Column], is_multilabel: bool) -> list[Column]:
+    """Puts one column, which has them as its parts, in place of those that belong together."""
+    groups: dict[tuple[str, object], list[Column]] = defaultdict(list)
+    key: tuple[str, object] = ("", None)
+    for column in columns[: 10 * _MOST_CANDIDATES]:
+        is_next = bool(groups) and groups[key][-1].number == column.number - 1
+        is_box = column.is_box and len(column.values) < len(column.rows)
+        if (question := _option(column)[0]) and (column.is_box or column.is_flag):
+            key = ("question", question)
+        elif column.is_flag or column.is_measure or column.holds_objects:
+            key = ("alone", column)
+        elif (is_next and key[0] == "boxes" and (is_box or not column.values)) or (
+            is_next and key[0] == "stem" and _is_unnamed(column)
+        ):
+            pass
+        elif is_box and ("stem", _stem(column)) not in groups and not _is_named(_stem(column)):
+            key = ("boxes", column)
+        else:
+            key = ("stem", column if _is_unnamed(column) else _stem(column))
+        groups[key].append(column)
+    grouped = columns[10 * _MOST_CANDIDATES :]
+    for (how, name), parts in groups.items():
+        filled = [part for part in parts if part.values]
+        if how == "stem":
+            is_group = len(filled) > 1 and _are_spread(filled, is_multilabel)
+        else:
+            is_group = len(filled) > 1 and (how == "question" or _are_apart(filled))
+        first, cells = parts[0], [cell for part in parts for cell in part.cells]
+        title = name if how == "question" and isinstance(name, str) else first.title
+        wording = name if how == "stem" and isinstance(name, str) else ""
+        group = Column(first.name, title, first.number, cells, first.rows, wording, parts=parts)
+        grouped += [group] if is_group else parts
+    return sorted(grouped, key=lambda column: column.number)
+
+
+def _is_named(name: str) -> bool:
+    return names.ends_with(name, names.CLEAR_LABEL)
+
+
+def _are_apart(parts: list[Column]) -> bool:
+    """Says whether a row seldom has one value twice, as it would with a column for each voter."""
+    rows = [list(filter(None, row)) for row in zip(*(part.by_row for part in parts), strict=True)]
+    rows = [labels for row in rows if len(labels := [k for k in row if k not in names.NO]) > 1]
+    return sum(len(set(row)) < len(row) for row in rows) <= len(rows) / 5
+
+
+def _are_spread(parts: list[Column], is_multilabel: bool) -> bool:
+    """Says whether columns with one name, or with none, each hold another of a row's labels."""
+    first, later = parts[0], parts[1:]
+    is_wordy = mean(map(count_words, first.values)) >= 6
+    if first.is_bookkeeping or is_wordy or not _are_apart(parts):
+        return False
+    is_named = _is_named(_stem(first)) or (later[0].wording == first.title != "")
+    if any(first.distinct & part.distinct for part in later):
+        # `Q1` and `Q2` are two questions, though they have the same answers.
+        return len(_stem(first)) > 2 or _is_unnamed(later[0])
+    is_optional = all(len(part.values) < len(first.values) for part in later)
+    return is_optional and (is_multilabel or (is_named and not _is_unnamed(later[0])))
+
+
+def _is_rival(column: Column, chosen: list[Column]) -> bool:
+    """Says whether a column that was not chosen looks as if it held labels too."""
+    first, last = chosen[0], (chosen[-1].parts or chosen)[-1]
+    if column in chosen or not column.values or column.is_bookkeeping or column.holds_objects:
+        return False
+    is_beside = column.number == last.number + 1 and not column.is_prose
+    return (
+        column.key in names.USUAL_LABEL
+        or any(map(str.isalpha, "".join(column.distinct & first.distinct - names.YES - names.NO)))
+        or (bool(first.title) and _stem(column) == _stem(first))
+        or (bool(_option(last)[0]) and _option(column)[0] == _option(last)[0])
+        or (is_beside and (_is_unnamed(column) or column.is_sparse))
+    )
+
+
+def _holds(column: Column, known: set[str]) -> bool:
+    """Says whether most of its values are known labels. Any count or flag holds 0 and 1."""
+    is_telling = not all(map(str.isdigit, column.distinct))
+    return is_telling and len(column.distinct & known) > len(column.distinct) / 2
+
+
+def _fitting(free: list[Column], spec: TaskSpec | None) -> list[Column]:
+    """Returns the columns that are named after a model's labels, or the one that holds them."""
+    known = set(map(label_key, spec.labels if spec else ()))
     flags = [column for column in free if column.is_flag and label_key(column.title) in known]
     if len(flags) == len(known) or len(flags) > 1:
         return flags
-    if any(column.key in names.LABEL_RANKS[0] for column in free):
+    if any(column.key in names.SUREST_LABEL for column in free):
         return []
-    holding = [
-        column
-        for column in free
-        if len(column.distinct & known) > len(column.distinct) / 2
-        # Any count or flag holds 0 and 1.
-        and not all(map(str.isdigit, column.distinct))
-    ]
+    holding = [column for column in free if _holds(column, known)]
     return holding if len(holding) == 1 else []
 
 
 def _named(free: list[Column], flags: list[Column]) -> list[Column]:
-    surest, usual, weakest = names.LABEL_RANKS
+    """Returns the columns that have the surest of the names for labels."""
     filled = [column for column in free if column.values]
     # Among several 0/1 columns, `quality` or `product_type` is one label like the others.
-    several = set(flags) if len(flags) > 1 else set()
-    single = [column for column in filled if column not in several]
+    single = [column for column in filled if column not in flags or len(flags) == 1]
     return (
-        [column for column in filled if column.key in surest]
-        or [column for column in filled if column.key in usual]
-        or [column for column in single if names.ends_with(column.title, surest | usual)]
-        or [column for column in free if column.key in surest]
-        or [column for column in single if column.key in weakest and not column.is_prose]
+        [column for column in filled if column.key in names.SUREST_LABEL]
+        or [column for column in filled if column.key in names.USUAL_LABEL]
+        or [column for column in single if column.is_called(names.CLEAR_LABEL)]
+        or [column for column in free if column.key in names.SUREST_LABEL]
+        or [column for column in single if column.key == "assistant" and not column.is_prose]
+        or [column for column in single if column.key in names.WEAK_LABEL and not column.is_prose]
         or [
             column for column in free if column.key in ("class", "category", "intent") and not flags
         ]
     )
 
 
+def _named_inside(inner: list[Column]) -> list[Column]:
+    usable = [column for column in _usable(inner) if not names.is_guess(column.title)]
+    return _named([column for column in usable if column.is_called(names.CLEAR_LABEL)], [])
+
+
+def _inside(column: Column, inner: list[Column]) -> Column:
+    """Returns the value inside a column of objects that is the label, or the column itself."""
+    within = _usable([other for other in inner if other.name.startswith(f"{column.name}.")])
+    if not (column.holds_objects and within):
+        return column
+    same = [other for other in within if other.key == column.key]
+    return _only(same or _named(within, []) or [c for c in within if not c.is_measure] or within)[0]
+
+
 def _only(candidates: list[Column]) -> list[Column]:
     if len(candidates) > 1:
         raise UserError(
-            f"The columns {shown(candidates)} could each be the label. "
-            f"Choose one, as in --label-column {candidates[-1].argument}."
+            f"The columns {shown(candidates)} could each be the label. Choose one, as in "
+            f"--label-column {candidates[-1].argument}, or repeat the flag to take them all."
         )
     return candidates
 
 
-def labels_so_far(
-    columns: list[Column], texts: TextColumns, classes: Collection[str] = ()
-) -> tuple[list[Column], list[Column]]:
-    """Returns the columns that surely hold labels in a sheet that may have none, and those that
-    possibly do. `classes` are the user's own."""
-    known, taken = set(map(label_key, classes)), {column.name for column in texts.all}
-    free = [c for c in columns if c.name not in taken and c.values and not names.is_guess(c.title)]
-    flags = [column for column in free if column.is_flag and label_key(column.title) in known]
-    usual = names.LABEL_RANKS[0] | names.LABEL_RANKS[1]
-    named = [column for column in free if names.ends_with(column.title, usual)]
-    holding = [c for c in free if known and len(c.distinct & known) > len(c.distinct) / 2]
-    holding = [c for c in holding if not (c.title and all(map(str.isdigit, c.distinct)))]
-    sure = flags or _named(named, [])[:1] or (holding if len(holding) == 1 else [])
-    possible = [
+def _usable(columns: list[Column]) -> list[Column]:
+    return [
         column
-        for column in free[:_MOST_CANDIDATES]
-        if column not in sure and not (column.is_bookkeeping or column.is_prose)
-        if not doubt(column, free[:_MOST_CANDIDATES])
+        for column in columns
+        if column.values and not (column.is_bookkeeping or column.holds_objects)
+        if not all(map(names.is_split, column.distinct - {"unassigned"}))
     ]
-    return sure, possible
+
+
+def _unnamed(
+    free: list[Column],
+    rest: list[Column],
+    flags: list[Column],
+    kind: str,
+    options: ReadOptions,
+    is_export: bool,
+) -> tuple[list[Column], bool]:
+    """Chooses among columns none of which has a label's name, and says if only values speak."""
+    others = rest[:_MOST_CANDIDATES]
+    guesses = [c for c in rest if c.values and names.is_guess(c.title) and not c.is_measure]
+    if guesses := [column for column in guesses if not column.route]:
+        if options.use_guesses:
+            return _only(guesses), False
+        if not any(
+            column.repeats and column.values and not _doubt(column, others) for column in free
+        ):
+            raise NoLabels(
+                f"There are no labels but a model's guesses, in {shown(guesses)}. "
+                "--use-guesses takes them."
+            )
+    is_lone = len(free) == 1 and free[0].values and not free[0].title
+    usable = free if is_lone else _usable(free)
+    likely = [c for c in usable if c.is_measure or (c.repeats and (c.parts or len(c.distinct) > 1))]
+    likely = [column for column in likely if not column.is_sparse] or likely
+    loose = [column for column in flags if not column.parts]
+    are_all = kind == "multilabel" or (kind != "regression" and set(likely) <= set(loose))
+    if len(loose) > 1 and are_all and not any(column.parts for column in likely):
+        return loose, False
+    candidates = (likely or [c for c in usable if not c.is_prose] or usable)[:_MOST_CANDIDATES]
+    # Most sheets that have no labels do have a column that repeats, such as the customer.
+    doubts = {column: _doubt(column, others) for column in candidates}
+    if not (clear := [column for column in candidates if not doubts[column]]):
+        raise NoLabels(_no_labels(doubts, others))
+    if is_export:
+        return _only(clear), False
+    if len(candidates) > 1:
+        raise NoLabels(
+            f"The columns {shown(candidates)} could each be the label. "
+            f"If one is, choose it, as in --label-column {clear[-1].argument}."
+        )
+    return candidates, True
+
+
+def _no_labels(doubts: dict[Column, str | None], others: list[Column]) -> str:
+    """Says why there are no labels, and which column might hold them after all."""
+    inner = [c for c in _usable(others) if c.route and c.repeats and len(c.distinct) > 1]
+    for column in [*(c for c in inner if not _doubt(c, others)), *doubts]:
+        return (
+            f"There is no column of labels: {shown([column])} "
+            f"{doubts.get(column, 'is inside an object')}. "
+            f"If it is the label after all, give --label-column {column.argument}."
+        )
+    return "There is no column of labels beside the text."
+
+
+def _doubt(column: Column, others: Sequence[Column]) -> str | None:
+    """Says what a column holds in place of labels, in words that fit after its name."""
+    if _is_people(column):
+        return "holds names"
+    if _share(column, _ADDRESS) > 0.5:
+        return "holds addresses or dates"
+    if column.key in ("split", "fold"):
+        return "holds splits"
+    is_exported = any(_is_people(other) or _share(other, _ADDRESS) > 0.5 for other in others)
+    if is_exported and names.ends_with(column.title, _ORIGIN):
+        return "says where or when the text came in"
+    is_scattered = len(column.distinct) > max(5, len(column.values) / 4)
+    is_full_name = mean(v.istitle() and v.count(" ") in (1, 2) for v in column.values) > 0.8
+    if is_scattered and (is_full_name or _share(column, _NUMBERED) > 0.8):
+        return "holds names or ids"
+    if column.key == "assistant" and column.is_prose and not column.repeats:
+        return "holds answers in prose"
+    # Amounts and sets of labels are not expected to repeat.
+    is_plain = not any(
+        parse_number(cell) is not None or set(cell) & set(SEPARATORS) for cell in column.values
+    )
+    return (
+        "hardly repeats" if is_plain and len(column.values) >= 10 and not column.repeats else None
+    )
+
+
+def _is_people(column: Column) -> bool:
+    words = [word for word in names.words_of(column.heading) if word not in ("name", "address")]
+    return column.key in _PEOPLE | {"name"} or names.ends_with(" ".join(words), _PEOPLE)
+
+
+def _share(column: Column, pattern: re.Pattern[str]) -> float:
+    return mean(bool(pattern.fullmatch(cell)) for cell in column.values[:100] or [""])

@@ -1,63 +1,262 @@
-"""Values inside a row's objects, made columns: `data.text`, or a labelling tool's whole `data`."""
+"""Brings out what is nested in a table's rows: texts in objects, in lists and in chats, and labels.
 
-from collections.abc import Iterable, Iterator
+A value inside an object becomes a column with a dotted name, such as `ticket.body`. The object
+stays too, so that output keeps all that the input had. Where the texts are in a list, each item
+becomes a row, with the fields of the row that held it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
+from efl_fairseq.corpus.cells import MAX_NESTING, count_words
+from efl_fairseq.errors import UserError, listed
 from efl_fairseq.tables.readers import names
-from efl_fairseq.tables.readers.profile import profile
-from efl_fairseq.tables.readers.table import Row, Table
+from efl_fairseq.tables.readers.columns import Column, profile_table
+from efl_fairseq.tables.readers.label_sets import structured
+from efl_fairseq.tables.readers.table import Request, Route, Row, Table, Tally, numbered
 
-Route = tuple[str, ...]
+_SPEAKERS = dict.fromkeys(("user", "human"), "user") | dict.fromkeys(
+    ("assistant", "model", "gpt", "chatbot", "bot"), "assistant"
+)
+# A reply of more words is an answer, and no label.
+_LABEL_WORDS = 8
+# Lists whose items are pieces of one text or of its annotation, and never rows.
+_PIECES = names.word_set("parts tokens words spans entities options labels choices")
+_SPAN_STARTS = names.word_set("start startoffset offset beginoffset")
+# Enough for any record. Objects whose keys are ids have as many routes as values.
+_MOST_ROUTES = 200
 
 
-def with_inner_columns(table: Table, asked: Iterable[str]) -> Table:
-    """The objects stay too, so that output keeps all that the input had."""
+def with_inner_texts(table: Table, request: Request, expected: Iterable[str]) -> Table:
+    """Gives columns to the nested values that were asked for, or that are the rows' only texts."""
     head = table.peek()
-    if not any(isinstance(cell, dict) for row in head for cell in row.fields.values()):
+    if not any(isinstance(cell, dict | list) for row in head for cell in row.fields.values()):
         return table
-    routes = _wrapped(table, head)
+    asked, paths = [*request.options.columns, *expected], [table.path]
+    for _ in range(MAX_NESTING):
+        table = _with_chat(_with_routes(table, _wrapped(table)), request.warnings)
+        # A dotted name may start from the top of the document, or from any list on the way.
+        shortened = {n: n.removeprefix(f"{path}.") for n in asked for path in paths if _in(n, path)}
+        texts = [shortened.get(name, name) for name in request.options.text_columns]
+        if not (route := _list_of_texts(table, texts, [shortened.get(n, n) for n in expected])):
+            break
+        table, path = _unrolled(table, route), ".".join(route)
+        request.warnings.append(f"Each item of {path!r} is read as a row.")
+        paths += [path, *(f"{outer}.{path}" for outer in paths if outer)]
+    outer, inner = profile_table(table, head := table.peek()), _inner_columns(table, head)
+    routes = {c.name: c.route for c in text_candidates([*outer, *inner]) if c.route}
+    known = {column.name: column.route or (column.name,) for column in (*outer, *inner)}
     for name in asked:
-        route = tuple(name.split("."))
-        if name not in table.columns and any(
-            _follow(row.fields, route) is not None for row in head
-        ):
+        short = "text" if name in paths else shortened.get(name, name)
+        route = known.get(short) or tuple(short.split("."))
+        if name not in table.columns and any(_follow(r.fields, route) is not None for r in head):
             routes[name] = route
-
-    def rows() -> Iterator[Row]:
-        for row in table.rows:
-            lacking = [name for name in routes if row.fields.get(name) is None]
-            yield Row(row.number, row.fields | {n: _follow(row.fields, routes[n]) for n in lacking})
-
-    return replace(table, columns=list(dict.fromkeys([*table.columns, *routes])), rows=rows())
+    return _with_routes(replace(table, routes=routes), routes)
 
 
-def _wrapped(table: Table, head: list[Row]) -> dict[str, Route]:
-    """Nothing, if the rows have a text of their own."""
-    routes: dict[str, Route] = {}
-    for row in head:
-        for wrapper in names.WRAPPERS:
-            if isinstance(inner := row.fields.get(wrapper), dict):
-                routes |= {str(key): (wrapper, key) for key in inner}
-    if routes and not {"annotations", "responses"} & set(table.columns):
-        for column in profile(table, head):
-            is_named = column.key in names.TEXT | names.TITLE | names.PAIRED
-            if column.is_prose or (is_named and column.words):
-                return {}
-    return routes
+def _in(name: str, path: str) -> bool:
+    return bool(path) and name.startswith(f"{path}.")
+
+
+def with_inner_labels(table: Table, rows: list[Row], sample: list[Row]) -> tuple[Table, list[Row]]:
+    """Gives a column to each value inside the rows' objects that could be a label."""
+    inner = _inner_columns(table, sample[:: len(sample) // 500 + 1])
+    spans = {
+        column.route[:-1] for column in inner if names.name_key(column.route[-1]) in _SPAN_STARTS
+    }
+    inner = [column for column in inner if column.route[:-1] not in spans and not column.is_prose]
+    if not (routes := {c.name: c.route for c in inner if c.name not in table.columns}):
+        return table, rows
+    table = _with_routes(replace(table, rows=iter(rows), routes=table.routes | routes), routes)
+    return table, list(table.rows)
+
+
+def text_candidates(columns: list[Column]) -> list[Column]:
+    """Leaves out the inner columns, except the texts of rows that have none of their own."""
+    outer = [column for column in columns if not column.route]
+    has_text = any(column.is_text for column in outer)
+    inner = [
+        column
+        for column in columns
+        if column.route and column.is_text
+        if not has_text or names.name_key(column.route[0]) in names.TEXT
+    ]
+    return [column for column in outer if not column.holds_objects] + inner if inner else outer
+
+
+def holds_text(value: object) -> bool:
+    """Says whether it has prose anywhere, a string under a text's name, or a text file's name."""
+    return any(
+        count_words(leaf) >= 4 or leaf.endswith(".txt") or names.name_key(route[-1]) in names.TEXT
+        for route, _, leaf in _leaves(value, ("",))
+        if isinstance(leaf, str)
+    )
+
+
+def _leaves(value: object, route: Route, at: Route = ()) -> Iterator[tuple[Route, Route, object]]:
+    """Yields each plain value with its route, and the route of the first list on the way."""
+    if isinstance(value, dict):
+        for key, inner in islice(value.items(), _MOST_ROUTES):
+            yield from _leaves(inner, (*route, str(key)), at)
+    elif isinstance(value, list):
+        for item in value[:20]:
+            yield from _leaves(item, route, at or route)
+    else:
+        yield route, at, value
 
 
 def _follow(value: object, route: Route) -> object:
-    for key in route:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+    """Returns what is at the end of a route. Through a list, that is a list of all the ends."""
+    if isinstance(value, list) and route:
+        ends = [end for item in value if (end := _follow(item, route)) is not None]
+        return [item for end in ends for item in (end if isinstance(end, list) else [end])]
+    if not route:
+        return value
+    return _follow(value.get(route[0]), route[1:]) if isinstance(value, dict) else None
 
 
-def inner_name(column: str, cell: object, usual: frozenset[str]) -> str | None:
-    """How a user would name the likeliest plain value inside an object."""
-    if not isinstance(cell, dict):
-        return None
-    keys = [
-        key for key, value in cell.items() if not isinstance(value, dict) and "." not in str(key)
+def _inner_columns(table: Table, rows: Sequence[Row]) -> list[Column]:
+    nested = (
+        item for row in rows for item in row.fields.items() if isinstance(item[1], dict | list)
+    )
+    routes = dict.fromkeys(route for name, cell in nested for route, _, _ in _leaves(cell, (name,)))
+    # What a wrapper holds may have columns already.
+    inner = [r for r in routes if r[1:] and not (r[0] in names.WRAPPERS and r[1] in table.columns)]
+    return [
+        Column(name, name, 0, [_follow(row.fields, route) for row in rows], rows, route=route)
+        for route in sorted(inner, key=len)[:_MOST_ROUTES]
+        for name in [".".join(route)]
     ]
-    keys = [key for key in keys if names.name_key(str(key)) in usual] or keys
-    return f"{column}.{keys[0]}" if len(keys) == 1 else None
+
+
+def _with_routes(table: Table, routes: dict[str, Route]) -> Table:
+    def filled(row: Row) -> Row:
+        lacking = [name for name in routes if row.fields.get(name) is None]
+        return row._replace(
+            fields=row.fields | {n: _follow(row.fields, routes[n]) for n in lacking}
+        )
+
+    columns = list(dict.fromkeys([*table.columns, *routes]))
+    return replace(table, columns=columns, rows=map(filled, table.rows)) if routes else table
+
+
+def _wrapped(table: Table) -> dict[str, Route]:
+    """Returns the routes into a labelling tool's `data`, unless the rows have their own text."""
+    head = table.peek()
+    routes: dict[str, Route] = {
+        str(key): (wrapper, key)
+        for row in head
+        for wrapper in names.WRAPPERS
+        if isinstance(inner := row.fields.get(wrapper), dict)
+        for key in inner
+    }
+    if routes and not {"annotations", "responses"} & set(table.columns):
+        return {} if any(column.is_text for column in profile_table(table, head)) else routes
+    return routes
+
+
+def _list_of_texts(table: Table, asked: list[str], expected: list[str]) -> Route:
+    """Returns the route of the list whose items should be the rows, if there is one."""
+    cells: dict[tuple[Route, Route], list[object]] = defaultdict(list)
+    for row in (head := table.peek()):
+        for route, at, leaf in _leaves(row.fields, ()):
+            if not (route[0] in names.WRAPPERS and route[1:] and route[1] in table.columns):
+                cells[route, at].append(leaf)
+    texts = {}
+    for (route, at), leaves in islice(cells.items(), 10 * _MOST_ROUTES):
+        name, key = ".".join(route), names.name_key(route[-1])
+        # Where `text` itself is a list, it is a mistake that is reported with its row.
+        if at and name in (*asked, *expected) and (at != route or key not in names.TEXT):
+            return at
+        if Column(name, name, 0, leaves, head, route=route).is_text:
+            texts[route] = at
+    lists = [at for at in dict.fromkeys(texts.values()) if at and at[-1] not in _PIECES]
+    examples = [at for at in lists if names.ends_with(at[-1], names.EXAMPLES)]
+    if asked or "text" in table.columns or (() in texts.values() and not examples):
+        return ()
+    lists = examples or [at for at in lists if at not in texts]
+    lists = [at for at in lists if names.ends_with(at[-1], names.RECORDS)] or lists
+    if len(lists) > 1:
+        options = listed(".".join(route) for route, at in texts.items() if at in lists)
+        raise UserError(f"There are texts in several lists. Give --text-column one of {options}.")
+    return lists[0] if lists else ()
+
+
+def _unrolled(table: Table, route: Route) -> Table:
+    def without(fields: Any, route: Route) -> Any:
+        rest = {key: value for key, value in fields.items() if key != route[0]}
+        if route[1:] and isinstance(inner := fields.get(route[0]), dict):
+            return rest | {route[0]: without(inner, route[1:])}
+        return rest
+
+    def records() -> Iterator[dict[str, object]]:
+        for row in table.rows:
+            shared, items = without(row.fields, route), _follow(row.fields, route)
+            for wrapper in names.WRAPPERS:
+                # What a wrapper holds has been copied out of it.
+                if isinstance(shared.get(wrapper), dict) and route[0] in shared[wrapper]:
+                    del shared[wrapper]
+            is_class = names.ends_with(route[-1], names.EXAMPLES)
+            if is_class and not any(names.name_key(key) in names.CLEAR_LABEL for key in shared):
+                shared = {"label" if key == "name" else key: cell for key, cell in shared.items()}
+            for item in items if isinstance(items, list) else []:
+                if isinstance(item, dict):
+                    yield shared | item
+                else:
+                    # A list beside a list of texts may have an item for each, and is no label set.
+                    yield {k: v for k, v in shared.items() if type(v) is not list} | {"text": item}
+
+    unrolled = replace(table, rows=numbered(records()))
+    columns = dict.fromkeys(name for row in unrolled.peek() for name in row.fields)
+    return replace(unrolled, columns=list(columns))
+
+
+def chat_turns(value: object) -> Iterator[tuple[str, str]]:
+    """Yields who speaks, "user" or "assistant", and what, for each turn of a chat in the value."""
+    if isinstance(value, dict):
+        role = next((value[key] for key in ("role", "from", "author") if key in value), None)
+        if isinstance(role, str) and role.lower() in _SPEAKERS:
+            keys = ("content", "value", "parts", "text", "message")
+            said = _leaves({key: value[key] for key in keys if key in value}, ())
+            pieces = [leaf for route, _, leaf in said if route[-1] in keys and type(leaf) is str]
+            yield from [(_SPEAKERS[role.lower()], "\n".join(pieces))] if pieces else []
+            return
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from chat_turns(inner)
+
+
+def _with_chat(table: Table, warnings: list[str]) -> Table:
+    """Adds the columns `text`, for what the user says, and `assistant`, for the last reply."""
+    head = table.peek()
+    speakers = {who for row in head for who, _ in chat_turns(list(row.fields.values()))}
+    if "user" not in speakers or any(
+        column.key in names.TEXT - {"prompt"} and column.words
+        for column in profile_table(table, head)
+    ):
+        return table
+
+    def rows() -> Iterator[Row]:
+        shots = Tally()
+        for row in table.rows:
+            turns = list(chat_turns(list(row.fields.values())))
+            questions = [said for who, said in turns if who == "user"]
+            replies = [said for who, said in turns if who == "assistant"]
+            if questions[1:] and replies and max(map(count_words, replies)) <= _LABEL_WORDS:
+                # Earlier turns that are answered with labels are examples for a language model.
+                questions = questions[-1:]
+                shots.add(row.number)
+            added: dict[str, object] = {"text": "\n".join(questions)}
+            if "assistant" in speakers:
+                is_answered = bool(turns) and turns[-1][0] == "assistant"
+                added["assistant"] = structured(replies[-1]) if is_answered else None
+            yield Row(row.number, row.fields | added)
+        shots.report(
+            warnings, "Only the last question and its answer are read from the chat in {}."
+        )
+
+    added = ["text", "assistant"] if "assistant" in speakers else ["text"]
+    return replace(table, columns=list(dict.fromkeys([*table.columns, *added])), rows=rows())

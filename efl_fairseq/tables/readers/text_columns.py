@@ -1,20 +1,25 @@
-"""Which columns hold the text, and a pair's second text."""
+"""Chooses the columns that hold the text, and a pair's second text, and reads them from a row."""
 
-import shlex
 from dataclasses import dataclass
 
 from efl_fairseq.corpus.cells import cell_text, count_words
 from efl_fairseq.corpus.dataset import check_length
 from efl_fairseq.errors import UserError, listed
 from efl_fairseq.tables.readers import names
-from efl_fairseq.tables.readers.nested import inner_name
-from efl_fairseq.tables.readers.options import ReadOptions, TrainedColumns
-from efl_fairseq.tables.readers.profile import Column, find, resolve, shown
-from efl_fairseq.tables.readers.table import Row
+from efl_fairseq.tables.readers.columns import Column, find, resolve, shown
+from efl_fairseq.tables.readers.nested import text_candidates
+from efl_fairseq.tables.readers.table import ReadOptions, Row, TrainedColumns, Uncomputed
+
+# A column with fewer cells than this share of the fullest is a remark, which not every row has.
+_FILLED_SHARE = 0.8
+# What belongs under a title, even if many rows leave it out.
+_BODIES = names.word_set("description body content message abstract beschreibung nachricht")
 
 
 @dataclass(frozen=True)
 class TextColumns:
+    """Holds the columns that are joined into the text, and that of a pair's second text."""
+
     first: list[Column]
     second: Column | None = None
 
@@ -23,31 +28,38 @@ class TextColumns:
         return [*self.first, self.second] if self.second else self.first
 
     def read(self, row: Row) -> tuple[str, str | None]:
+        """Returns a row's text and its second text."""
         parts = [_text(row, column) for column in self.first]
         # A title of a word or two may start a text by chance.
-        if len(parts) == 2 and _is_title(self.first[0]) and count_words(parts[0]) >= 3:
-            parts = parts[parts[1].startswith(parts[0]) :]
+        is_titled = len(parts) == 2 and _is_title(self.first[0]) and count_words(parts[0]) >= 3
+        if is_titled and parts[1].startswith(parts[0]):
+            parts = parts[1:]
         text = "\n".join(filter(None, parts))
         check_length(text, row.number)
         return text, _text(row, self.second) if self.second else None
 
 
 def _is_title(column: Column) -> bool:
-    return names.ends_with(column.title, names.TITLE)
+    return column.is_called(names.TITLE)
 
 
 def _text(row: Row, column: Column) -> str:
-    value = row.fields.get(column.name)
-    if isinstance(value, list | dict):
-        inner = inner_name(column.name, value, names.TEXT)
-        cure = f"give --text-column {shlex.quote(inner)}" if inner else "choose another column"
+    if isinstance(row.fields.get(column.name), list | dict):
         raise UserError(
-            f"Row {row.number} has a list or an object, not a text, under {column.name!r}. "
-            f"Mend the row, or {cure}{'' if inner else ' with --text-column'}."
+            f"Row {row.number} has a list or an object, not a text, under {column.name!r}. Mend "
+            "the row, or give --text-column, with dots for a value inside an object."
         )
-    text = cell_text(value)
-    check_length(text, row.number)
+    check_length(text := column.text(row), row.number)
     return text
+
+
+def check_computed(column: Column) -> None:
+    """Refuses a column of formulas whose values the workbook does not hold."""
+    if sum(isinstance(cell, Uncomputed) for cell in column.cells) > len(column.values) / 2:
+        raise UserError(
+            f"The column {shown([column])} holds formulas that were never worked out. Open the "
+            "workbook in Excel or LibreOffice, recalculate it and save it."
+        )
 
 
 def choose_texts(
@@ -57,7 +69,10 @@ def choose_texts(
     trained: TrainedColumns | None,
     warnings: list[str],
 ) -> TextColumns:
-    """`pair` is what a model needs, and None when there is no model yet."""
+    """Chooses the columns that the user named, or the model knows, or that hold the prose.
+
+    `pair` is what a model needs, and None when there is no model yet.
+    """
     if pair is False and options.pair_column:
         raise UserError("The model reads single texts, not pairs. Leave out --pair-column.")
     first = [resolve(columns, name, "--text-column") for name in options.text_columns]
@@ -70,18 +85,22 @@ def choose_texts(
     free = [column for column in columns if column not in taken]
     free = [column for column in free if not (column.is_question or column.is_tools)] or free
     if trained:
-        found = [column for name in trained[0] if (column := find(free, name))]
-        if not first and len(found) == len(trained[0]):
-            first = found
-        elif not first and found:
-            first = found
-            warnings.append(f"The model was trained on {listed(trained[0])}; found {shown(found)}.")
+        if not first:
+            first = [column for name in trained[0] if (column := find(free, name))]
+            if first and len(first) < len(trained[0]):
+                warnings.append(
+                    f"The model was trained on {listed(trained[0])}; found {shown(first)}."
+                )
         if pair and trained[1]:
             second = second or find(free, trained[1])
-        free = [column for column in free if column not in first and column is not second]
+    free = text_candidates([c for c in free if c not in first and c is not second])
     if pair or second:
-        return _complete_pair(first, second, free)
-    return TextColumns(first or _single(free, pair is None, warnings))
+        texts = _complete_pair(first, second, free)
+    else:
+        texts = TextColumns(first or _single(free, pair is None, warnings))
+    for column in texts.all:
+        check_computed(column)
+    return texts
 
 
 def _named_pair(columns: list[Column]) -> tuple[Column, Column] | None:
@@ -107,23 +126,22 @@ def _complete_pair(first: list[Column], second: Column | None, free: list[Column
     return TextColumns(first or rest[:1], second or rest[-1])
 
 
-def _single(free: list[Column], may_pair: bool, warnings: list[str]) -> list[Column]:
+def _single(free: list[Column], is_training: bool, warnings: list[str]) -> list[Column]:
+    """Chooses the one column of text, and in training the title that goes before it."""
     if len(free) == 1:
         return free
-    prose = [c for c in free if c.is_prose and c.key not in names.LABEL_RANKS[0]]
     if pair := _named_pair(free):
-        raise _several(list(pair), may_pair)
-    bodies = [column for column in free if column.key == "text"]
-    if not bodies:
-        bodies = [c for c in prose if c.key in names.TEXT or names.ends_with(c.title, names.TEXT)]
-        if any(not column.is_sparse for column in prose):
-            bodies = [column for column in bodies if not column.is_sparse]
-    if not bodies and not prose:
-        bodies = [column for column in free if column.key in names.TEXT and column.values]
-    bodies = bodies or [c for c in prose if not _is_title(c)] or prose
-    bodies = [column for column in bodies if not column.is_sparse] or bodies or _wordiest(free)
+        raise _several(list(pair), is_training)
+    prose = [c for c in free if c.is_prose and c.key not in names.SUREST_LABEL]
+    bodies = (
+        [column for column in free if column.key == "text"]
+        or _bodies(prose, is_training)
+        or [column for column in free if column.key in names.TEXT and column.values]
+        or _wordiest(free)
+    )
+    bodies = [column for column in bodies if not column.is_sparse] or bodies
     if len(bodies) > 1:
-        raise _several(bodies, may_pair)
+        raise _several(bodies, is_training)
     titles = [
         column
         for column in free
@@ -134,7 +152,7 @@ def _single(free: list[Column], may_pair: bool, warnings: list[str]) -> list[Col
     repeated = [column for column in titles if _starts(column, bodies[0])]
     titles = [column for column in titles if column not in repeated]
     # A model that was trained on one column is not given two unasked.
-    chosen = [*titles[:may_pair], *bodies]
+    chosen = [*titles[:1], *bodies] if is_training else bodies
     if len(chosen) > 1:
         warnings.append(f"Joined {shown(chosen)} into one text. --text-column chooses otherwise.")
     if unused := [c for c in prose if c not in chosen + repeated and c.key not in names.LABEL]:
@@ -145,14 +163,33 @@ def _single(free: list[Column], may_pair: bool, warnings: list[str]) -> list[Col
     return chosen
 
 
+def _bodies(prose: list[Column], is_training: bool) -> list[Column]:
+    """Returns the prose that nearly every row has, and of that, what is named as a text."""
+    # A survey's question, or its wordy options, come again and again.
+    prose = [c for c in prose if len(c.distinct) > min(20, len(c.values) / 3)] or prose
+    most = max((len(column.values) for column in prose), default=0)
+    full = [column for column in prose if len(column.values) >= _FILLED_SHARE * most]
+    untitled = [column for column in full if not _is_title(column)] or [
+        column
+        for column in prose
+        if column.is_called(_BODIES) and (is_training or not column.is_sparse)
+    ]
+    return (
+        [column for column in untitled if column.is_called(_BODIES) and any(map(_is_title, full))]
+        or [column for column in untitled if column.is_called(names.TEXT)]
+        or untitled
+        or full
+    )
+
+
 def _starts(title: Column, body: Column) -> bool:
-    """Whether every text begins with its title already."""
+    """Says whether every text begins with its title already."""
     pairs = zip(map(cell_text, title.cells), map(cell_text, body.cells), strict=False)
     return len(title.cells) == len(body.cells) and all(text.startswith(t) for t, text in pairs)
 
 
 def _wordiest(free: list[Column]) -> list[Column]:
-    """Where all cells are a word or two, the text is what repeats least."""
+    """Chooses among cells of a word or two: the text is what repeats least."""
     worded = [c for c in free if c.words and not c.is_bookkeeping and c.key not in names.LABEL]
     worded = [column for column in worded if not column.repeats] or worded
     if not worded:
