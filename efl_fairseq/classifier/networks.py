@@ -78,6 +78,10 @@ def ready(
     """Gives a network the checkpoint's weights, which stay as they are, and sets it to predict."""
     network.adopt(checkpoint.weights).requires_grad_(False).eval().encoder.fix_distances()
     network.to(device, DTYPES[precision])
+    if device.type == "cpu" and precision != "fp32":
+        # The table is up to half of the weights and is only looked up in, so no copy of it is kept.
+        table = checkpoint.weights["encoder.embeddings.tokens.weight"]
+        network.encoder.embeddings.tokens.weight.data = table
     if precision == "int8":
         tokenizer = checkpoint.tokenizer
         ids = tokenizer.encode([SAMPLE])[0][: network.config.max_positions - 2]

@@ -127,7 +127,7 @@ class Embeddings(nn.Module):
         self.types = None if config.separator is None else TokenTypes(config)
 
     def forward(self, batch: Batch) -> Tensor:
-        x = self.tokens(batch.tokens)
+        x = self.tokens(batch.tokens).to(self.norm.weight.dtype)
         if self.positions is not None:
             x = x + self.positions(batch.positions + self.first_position)
         return self.dropout(self.norm(x if self.types is None else x + self.types(batch)))

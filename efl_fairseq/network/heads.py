@@ -48,5 +48,5 @@ class WordHead(nn.Module):
 
     def forward(self, x: Tensor, embeddings: Tensor) -> Tensor:
         x = self.norm(functional.gelu(self.dense(x)))
-        logits = functional.linear(x, embeddings[self.pieces], self.bias[self.pieces])
+        logits = functional.linear(x, embeddings[self.pieces].to(x.dtype), self.bias[self.pieces])
         return torch.stack([word.mean(1) for word in logits.split(self.lengths, dim=1)], dim=1)

@@ -71,7 +71,8 @@ class Avx2Linear(Int8Linear):
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
 
     def _multiply(self, x: Tensor, scale: Tensor) -> Tensor:
-        rounded = torch.addcmul(_ZERO_POINT, x, scale.reciprocal()).to(torch.uint8)
+        # The cast from floats straight to bytes takes three times as long.
+        rounded = torch.addcmul(_ZERO_POINT, x, scale.reciprocal()).to(torch.int16).to(torch.uint8)
         return torch.ops.onednn.qlinear_pointwise(
             rounded, 1.0, 128, self.weight, self.scale, self.zeros, None,
             1.0, 0, torch.float32, "none", [], "",

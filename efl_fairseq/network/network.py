@@ -62,6 +62,10 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return self.encoder.embeddings.tokens.weight.device
 
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.encoder.embeddings.norm.weight.dtype
+
     def adopt(self, weights: Mapping[str, Tensor]) -> Self:
         """Takes the tensors as its own, without a copy. Other heads' tensors are passed over."""
         needed = {}
@@ -112,8 +116,7 @@ class Network(nn.Module):
     def pack(self, sequences: Sequence[TokenSequence]) -> Batch:
         """Lays the sequences out in the way that suits the device and the mode."""
         unpadded = self.device.type == "cpu" and not (self.training or self._compiled)
-        dtype = self.encoder.embeddings.tokens.weight.dtype
-        return pack(sequences, self.device, dtype, exact=unpadded)
+        return pack(sequences, self.device, self.dtype, exact=unpadded)
 
     def in_batches(
         self,
@@ -165,8 +168,7 @@ class Network(nn.Module):
         if vectors or not self.heads:
             return functional.normalize(x.float(), dim=1)
         (head,) = self.heads.values()
-        table = self.encoder.embeddings.tokens.weight
-        return head(x.to(table.dtype), table).float()
+        return head(x.to(self.dtype), self.encoder.embeddings.tokens.weight).float()
 
     def states(
         self, batch: Batch, mean_layers: Sequence[int], read_layers: Sequence[int]

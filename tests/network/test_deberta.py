@@ -1,6 +1,7 @@
 """DeBERTa in the packed encoder, against transformers."""
 
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -110,6 +111,19 @@ def test_it_trains_in_half_precision(network, dtype):
     expected = gradient()
     network.to(dtype)
     assert torch.cosine_similarity(gradient().float(), expected, dim=0) > 0.99
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_a_fast_precision_is_near_and_keeps_no_copy_of_a_16_bit_table(deberta, precision):
+    checkpoint = resolve(deberta).load()
+    half = replace(checkpoint, weights={n: x.half() for n, x in checkpoint.weights.items()})
+    rows, spec = [*map(Example, TEXTS)], ticket_spec()
+    part = PackedPart(half, "entailment", "tiny", "cpu", precision)
+    exact = part.on("cpu", "fp32").read(rows, spec)["logits"]
+    torch.testing.assert_close(part.read(rows, spec)["logits"], exact, atol=0.2, rtol=0)
+    if part.precision == precision:
+        table = half.weights["encoder.embeddings.tokens.weight"]
+        assert part.network.encoder.embeddings.tokens.weight.data_ptr() == table.data_ptr()
 
 
 @pytest.mark.parametrize(
