@@ -21,12 +21,14 @@ def measure() -> None:
     from efl_fairseq.classifier.parts.opening import open_part
     from efl_fairseq.classifier.parts.packed import PackedPart
     from efl_fairseq.corpus.examples import Example
+    from efl_fairseq.network.network import Network
 
     part = open_part("minilm.l6", "embedder", "cpu")
     assert isinstance(part, PackedPart)
     rows = part.tokenize([Example(TEXT[: 20 + index]) for index in range(64)])
     batch = [part.formulation(None).sequences(*row.ids)[0] for row in rows[::4]]
-    network = build_network(part.checkpoint.manifest, 0).adopt(part.checkpoint.weights).train()
+    network = build_network(part.checkpoint.manifest, 0, Network)
+    network.adopt(part.checkpoint.weights).train()
     jobs = {
         "predict": lambda: part.read(rows),
         "train": lambda: [network(batch).sum().backward() for _ in range(2)],

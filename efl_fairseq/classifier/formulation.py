@@ -15,7 +15,7 @@ from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import MAX_DESCRIPTION_TOKENS, TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.packing import TokenSequence, even_runs
-from efl_fairseq.zoo.manifest import Manifest, Reading, Scoring
+from efl_fairseq.zoo.manifest import Manifest, Reading
 from efl_fairseq.zoo.tokenizer import Ids, Tokenizer
 
 logger = logging.getLogger(__name__)
@@ -232,14 +232,6 @@ def _against_zero(scores: Tensor, spec: TaskSpec) -> Tensor:
     if scores.shape[1] == spec.outputs:
         return scores
     return torch.cat([torch.zeros_like(scores), scores], dim=1)
-
-
-def formulate(spec: TaskSpec, scoring: Scoring, tokenizer: Tokenizer, limit: int) -> Formulation:
-    """TEMPORARY."""
-    from efl_fairseq.network.families import EncoderConfig
-
-    encoder = EncoderConfig(0, 0, 0, 0, 0, limit, 0)
-    return formulate_for(Manifest(encoder, {}, scoring=scoring), spec, tokenizer)
 
 
 def formulate_for(

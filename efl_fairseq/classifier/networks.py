@@ -48,10 +48,10 @@ def build(
     manifest: Manifest,
     tokenizer: Tokenizer,
     source: str,
-    kind: type[AnyNetwork] = Network,  # type: ignore[assignment]
+    kind: type[AnyNetwork],
     one_pass: bool | None = None,
 ) -> tuple[AnyNetwork, Formulation]:
-    """Returns the network, still without weights, and the formulation of a manifest's task."""
+    """Returns a network of the class `kind`, still without weights, and its task's formulation."""
     assert manifest.spec is not None
     formulation = formulate_for(manifest, manifest.spec, tokenizer, one_pass)
     outputs = head_outputs(manifest, formulation, source)
@@ -61,7 +61,7 @@ def build(
 def build_network(
     manifest: Manifest,
     outputs: int | Sequence[Sequence[int]],
-    kind: type[AnyNetwork] = Network,  # type: ignore[assignment]
+    kind: type[AnyNetwork],
 ) -> AnyNetwork:
     """Returns the network alone, for a frozen part, which serves many tasks."""
     return kind(manifest.encoder, manifest.scoring.head, outputs, manifest.reading.pooling)

@@ -96,6 +96,7 @@ class Encoder(nn.Module):
         if isinstance(offsets, RelativePositions):
             table = offsets.norm(offsets.weight)
             for layer in self.layers:
+                assert isinstance(layer, Layer)
                 layer.projected = layer.project(table)
 
     def climb(

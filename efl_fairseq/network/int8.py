@@ -122,8 +122,9 @@ def rounding_plan(
         for linear in map(layer.get_submodule, SMOOTHED):
             excess = (peaks[linear] / peaks[linear].median()).nan_to_num(1, 1).clamp(min=1)
             plan[linear] = excess.sqrt(), None
-        effect = peaks[layer.contract] * layer.contract.weight.abs().amax(0)
-        plan[layer.contract] = None, effect.topk(min(OUTLIERS, len(effect) // 2)).indices
+        contract = layer.get_submodule("contract")
+        effect = peaks[contract] * contract.get_parameter("weight").abs().amax(0)
+        plan[contract] = None, effect.topk(min(OUTLIERS, len(effect) // 2)).indices
     return plan
 
 
@@ -134,7 +135,7 @@ def quantize(network: Network, sample: TokenSequence) -> None:
     kind = Int8Linear if int8_kernel() == "vnni" else Avx2Linear
     for layer in network.encoder.layers:
         for name, linear in layer.named_children():
-            if linear not in plan:
+            if not isinstance(linear, nn.Linear):
                 continue
             smoothing, channels = plan[linear]
             if channels is None:

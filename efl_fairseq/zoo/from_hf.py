@@ -13,7 +13,6 @@ from torch import Tensor
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.families import FAMILIES, EncoderConfig, family_of
 from efl_fairseq.zoo.conversion import Converted, Unpackable, finish, rename
-from efl_fairseq.zoo.download import download, hub_errors  # noqa: F401  TEMPORARY
 from efl_fairseq.zoo.folder import read_weights
 from efl_fairseq.zoo.hf_files import MODULES, read_reading, read_tokenizer, settings_in
 from efl_fairseq.zoo.hf_names import DEBERTA_V3, current_name, reading_rules

@@ -10,7 +10,9 @@ from efl_fairseq import EflRobertaModel, UserError
 from efl_fairseq.classifier.loading import load
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence
+from efl_fairseq.zoo.download import download
 from efl_fairseq.zoo.resolve import resolve
+from efl_fairseq.zoo.tokenizer import knows_other_languages, load_tokenizer
 from tests.tiny import write_checkpoint, write_embedder
 
 PAIRS = [("my parcel is late again", "This example is delivery."), ("refund", "It was great")]
@@ -55,6 +57,8 @@ def test_real_checkpoints_match_transformers(name):
     assert tokenizer.encode(TEXTS) == [
         tuple(theirs(text, add_special_tokens=False)["input_ids"]) for text in TEXTS
     ]
+    assert tokenizer.decode([0, *tokenizer.encode(TEXTS * 6)[0], 2, 1]) == TEXTS[0]
+    assert folder.manifest.encoder.multilingual == ("xlm" in name)
     assert tokenizer.mask == theirs.mask_token_id
     assert not {0, 1, 2, tokenizer.mask} & set(tokenizer.encode(["<s> <pad> </s> <mask>"])[0])
 
@@ -72,10 +76,18 @@ def test_real_checkpoints_match_transformers(name):
     shutil.rmtree(folder.path)
 
 
+@pytest.mark.parametrize(
+    ("name", "multilingual"),
+    [("deberta.base.zeroshot", False), ("google-bert/bert-base-multilingual-cased", True)],
+)
+def test_a_large_real_vocabulary_is_english_or_not_as_its_card_says(name, multilingual):
+    tokenizer = load_tokenizer(download(name, weights=False))
+    assert knows_other_languages(tokenizer.encode) == multilingual
+    assert tokenizer.eos not in tokenizer.encode(["late [SEP] again"])[0]
+
+
 def test_xlmr_from_tokenizer_json_keeps_special_tokens_as_text(tmp_path):
     from huggingface_hub import hf_hub_download
-
-    from efl_fairseq.zoo.tokenizer import load_tokenizer
 
     shutil.copy(hf_hub_download("FacebookAI/xlm-roberta-base", "tokenizer.json"), tmp_path)
     (ids,) = load_tokenizer(tmp_path).encode(["a <s> b</s> <mask>"])

@@ -8,6 +8,7 @@ import torch
 from efl_fairseq.classifier.formulation import TextFormat
 from efl_fairseq.classifier.networks import build_network
 from efl_fairseq.corpus.examples import Example
+from efl_fairseq.network.network import Network
 from efl_fairseq.zoo import from_hf
 from efl_fairseq.zoo.manifest import Reading, Scoring
 from tests.zoo.sentence_files import as_sentence_encoder
@@ -22,7 +23,7 @@ def packed_vectors(folder):
     assert from_hf.LEFT_OUT not in converted.manifest.about
     manifest = replace(converted.manifest, scoring=Scoring("embedding"))
     formulation = TextFormat(manifest, converted.tokenizer)
-    network = build_network(manifest, 0).adopt(converted.weights)
+    network = build_network(manifest, 0, Network).adopt(converted.weights)
     rows = [formulation.sequences(*formulation.encode(Example(text)))[0] for text in TEXTS]
     return network.eval()(rows, vectors=True)
 

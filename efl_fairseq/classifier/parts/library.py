@@ -124,7 +124,7 @@ class LibraryPart:
 
     @cached_property
     def runner(self) -> Any:
-        """Is the model on its device. Buffers keep their precision, which rotary positions need."""
+        """Copies the model to its device. Buffers keep their type, which rotary positions need."""
         if (self.device.type, self.precision) == ("cpu", "fp32"):
             return self.model
         cast = {

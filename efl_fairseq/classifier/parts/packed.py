@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -58,7 +58,6 @@ class PackedPart:
         self.multilingual = manifest.encoder.multilingual
         self.device, self.precision = fastest(device, precision, manifest.encoder.width, int8=True)
         self._format = TextFormat(manifest, checkpoint.tokenizer)
-        self._format.spec = TaskSpec("multilabel", ("text",), ("A text.",))  # TEMPORARY
         self.formulation = lru_cache(maxsize=8)(self._formulation)
 
     def _formulation(self, spec: TaskSpec | None) -> TextFormat:
@@ -71,7 +70,7 @@ class PackedPart:
 
     @cached_property
     def network(self) -> Network:
-        """Is built on first use, since a cascade or a full cache may never need it."""
+        """Builds the network on first use, since a cascade or a full cache may never need it."""
         manifest = self.checkpoint.manifest
         outputs = manifest.heads["entailment"] if self.role == "entailment" else 0
         network = build_network(manifest, outputs, Network)
@@ -98,9 +97,8 @@ class PackedPart:
         means, reads, last = (x.cpu() for x in states)
         return self.views(means, reads, last, spec, len(sequences) // len(rows))
 
-    def states(self, batch: Batch, *given: Any) -> States:
+    def states(self, batch: Batch, spec: TaskSpec | None) -> States:
         """Runs one batch, and keeps the layers that the part's views are made of."""
-        spec = given[-1]  # TEMPORARY
         layers = self.network.config.layers
         judged = layers_at(VERDICT_DEPTHS, layers) if self._judges(spec) else []
         return self.network.states(batch, layers_at(TEXT_DEPTHS[self.role], layers), judged)
