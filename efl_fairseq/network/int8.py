@@ -8,6 +8,8 @@ divided by a factor that the weights make up for (SmoothQuant). After the GELU, 
 large too, so they stay in fp32 (LLM.int8).
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -24,6 +26,9 @@ SMOOTHED = ("query", "key_value", "expand")
 OUTLIERS = 32
 # A cast to bytes rounds down, so half a step is added beside the zero point.
 _ZERO_POINT = torch.tensor(128.5)
+
+# A linear layer's smoothing, and the input channels that it keeps in fp32.
+Rounding = tuple[Tensor | None, Tensor | None]
 
 
 def _row_scales(x: Tensor) -> Tensor:
@@ -109,15 +114,13 @@ def _input_peaks(network: Network, sample: TokenSequence) -> dict[nn.Module, Ten
 
 
 @torch.no_grad()
-def rounding_plan(
-    network: Network, sample: TokenSequence
-) -> dict[nn.Module, tuple[Tensor | None, Tensor | None]]:
-    """Returns each linear layer's smoothing, and the input channels that it keeps in fp32.
+def rounding_plan(network: Network, sample: TokenSequence) -> dict[Any, Rounding]:
+    """Returns how each of the encoder's linear layers is rounded, and changes none.
 
     The same channels stand out in every text, so any `sample` will do.
     """
     peaks = _input_peaks(network, sample)
-    plan: dict[nn.Module, tuple[Tensor | None, Tensor | None]] = dict.fromkeys(peaks, (None, None))
+    plan: dict[Any, Rounding] = dict.fromkeys(peaks, (None, None))
     for layer in network.encoder.layers:
         for linear in map(layer.get_submodule, SMOOTHED):
             excess = (peaks[linear] / peaks[linear].median()).nan_to_num(1, 1).clamp(min=1)

@@ -27,7 +27,7 @@ _SMALL = ("*.json", "*.txt", "*.model", "*.spm", "*.jinja", "README.md")
 _IGNORED = ("onnx/*", "openvino/*", "coreml/*", "checkpoint-*")
 
 
-class _PatientBar(tqdm):
+class PatientBar(tqdm):
     """Shows only for a real download, and not for files that are in the cache."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -72,7 +72,7 @@ def download(name: str, *, weights: bool = True) -> Path:
             revision=revision,
             allow_patterns=[*_SMALL, *patterns],
             ignore_patterns=list(_IGNORED),
-            tqdm_class=_PatientBar,
+            tqdm_class=PatientBar,
         )
         return Path(folder)
 

@@ -65,7 +65,9 @@ def convert(folder: Path, source: str) -> Converted:
     order = entailment_order(config.get("id2label") or {})
     converted = finish(source, encoder, weights, tokenizer, order)
     reading, left_out = read_reading(folder, source, encoder.max_positions)
-    if order and not family.heads:
+    # A tokenizer that is borrowed from another family writes a pair in that family's way.
+    borrowed = tokenizer.family.special_tokens != family.special_tokens
+    if order and (borrowed or not family.heads):
         left_out = ENTAILMENT_HEAD
     about = converted.manifest.about | ({LEFT_OUT: left_out} if left_out else {})
     return replace(converted, manifest=replace(converted.manifest, reading=reading, about=about))

@@ -16,7 +16,7 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, RemoteEntr
 
 from efl_fairseq.errors import UserError
 from efl_fairseq.zoo.checksums import MANIFEST
-from efl_fairseq.zoo.download import _PatientBar, hub_errors
+from efl_fairseq.zoo.download import PatientBar, hub_errors
 from efl_fairseq.zoo.folder import CARD, OUR_FILES
 
 
@@ -27,12 +27,12 @@ def download_model(repository: str, revision: str | None = None) -> Path | None:
         if isinstance(try_to_load_from_cache(repository, "config.json", revision=revision), str):
             return None
         try:
-            file = hf_hub_download(repository, MANIFEST, revision=revision, tqdm_class=_PatientBar)
+            file = hf_hub_download(repository, MANIFEST, revision=revision, tqdm_class=PatientBar)
         except RemoteEntryNotFoundError:
             return None
         # Its folder is named for the commit, which a push in the meantime cannot change.
         commit = Path(file).parent.name
-        return Path(snapshot_download(repository, revision=commit, tqdm_class=_PatientBar))
+        return Path(snapshot_download(repository, revision=commit, tqdm_class=PatientBar))
 
 
 class Repository:

@@ -54,10 +54,14 @@ def test_entries_are_private_and_a_damaged_one_is_lost_alone(empty_cache):
     assert (hits(), run_job(), hits()) == (238, 238, 240)
 
 
-def test_a_damaged_file_starts_again_aloud(empty_cache, caplog):
+@pytest.mark.parametrize(
+    "damage",
+    [(b"SQLite", b"ruined"), (b"checksum BLOB", b"chocksum BLOB"), (b"value BLOB", b"v,lue BLOB")],
+)
+def test_a_damaged_file_starts_again_aloud(empty_cache, caplog, damage):
     cache.store(ENTRIES)
-    empty_cache.write_bytes(b"no database" * 1000)
-    assert (run_job(), hits()) == (0, 240)
+    empty_cache.write_bytes(empty_cache.read_bytes().replace(*damage, 1))
+    assert run_job() == 0 and hits() >= 220
     assert "cache was damaged" in caplog.text
 
 

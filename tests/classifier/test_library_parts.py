@@ -130,6 +130,13 @@ def test_a_separator_that_is_a_unigram_piece_is_plain_text_too(deberta, tmp_path
     assert part.tokenize(rows) == again.tokenize(rows) == packed
 
 
+def test_a_head_with_another_familys_tokenizer_runs_in_its_library(nli, deberta, tmp_path):
+    folder = shutil.copytree(nli, tmp_path / "borrowed")
+    for file in deberta.glob("tokenizer*.json"):
+        shutil.copy(file, folder)
+    assert isinstance(open_part(str(folder), "entailment"), LibraryPart)
+
+
 def with_dense(source, folder):
     folder = as_sentence_encoder(source, folder, more=["Dense"])
     (folder / "2_Dense").mkdir()

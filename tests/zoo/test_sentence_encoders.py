@@ -39,7 +39,7 @@ def their_vectors(folder, **options):
     return their_model(folder).encode(TEXTS, **options)
 
 
-@pytest.mark.parametrize("family", ["bert", "mpnet", "roberta"])
+@pytest.mark.parametrize("family", ["bert", "mpnet", "roberta", "deberta.base.zeroshot"])
 @pytest.mark.parametrize("pooling", [None, CLS])
 def test_pooling_prompt_and_length_are_the_checkpoints(embedders, nli, tmp_path, family, pooling):
     source = nli if family == "roberta" else embedders / family

@@ -37,6 +37,7 @@ _SETUP = """
     PRAGMA synchronous = OFF;
     CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, checksum BLOB, value BLOB);
 """
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def cache_file() -> Path:
@@ -49,7 +50,7 @@ def fetch(keys: Sequence[str]) -> dict[str, Features]:
     if _limit() <= 0 or not cache_file().exists():
         return known
     query = "SELECT checksum, CAST(value AS BLOB) FROM features WHERE key = ?"
-    with _forgiving(), closing(sqlite3.connect(cache_file(), WAIT_SECONDS)) as database:
+    with _forgiving(*_DAMAGE), closing(sqlite3.connect(cache_file(), WAIT_SECONDS)) as database:
         for key in keys:
             checksum, value = database.execute(query, (key,)).fetchone() or (None, None)
             if value and checksum == _checksum(key, value):
@@ -67,7 +68,8 @@ def store(rows: Mapping[str, Features]) -> None:
         if size + len(value) <= limit:
             entries.append((key, _checksum(key, value), value))
             size += len(value)
-    with _forgiving():
+    # A plain error is damage too here, since the table is made first. A reader can come before it.
+    with _forgiving(*_DAMAGE, sqlite3.SQLITE_ERROR):
         cache_root().mkdir(parents=True, exist_ok=True)
         # Much of a text can be told from its vectors, so they are for their owner alone.
         with suppress(FileExistsError):
@@ -75,7 +77,9 @@ def store(rows: Mapping[str, Features]) -> None:
         with closing(sqlite3.connect(cache_file(), WAIT_SECONDS)) as database, database:
             database.executescript(_SETUP)
             _shrink(database, limit - size)
-            database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", entries)
+            database.executemany(
+                "INSERT OR REPLACE INTO features (key, checksum, value) VALUES (?, ?, ?)", entries
+            )
 
 
 def _shrink(database: sqlite3.Connection, most: int) -> None:
@@ -93,14 +97,14 @@ def _shrink(database: sqlite3.Connection, most: int) -> None:
 
 
 @contextmanager
-def _forgiving() -> Iterator[None]:
-    """Passes over a busy, full or read-only cache, and removes one that is damaged."""
+def _forgiving(*damage: int) -> Iterator[None]:
+    """Passes over a busy, full or read-only cache, and removes one whose error is `damage`."""
     try:
         yield
     except (OSError, sqlite3.Error) as error:
         # The low byte is the primary code.
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        if code in damage:
             logger.warning("The feature cache was damaged, and starts again: %s", cache_file())
             with suppress(OSError):
                 cache_file().unlink()
