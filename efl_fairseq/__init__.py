@@ -1,6 +1,14 @@
 """Entailment as Few-Shot Learner: a fairseq plugin, a command and scikit-learn estimators."""
 
+import os
+
 from efl_fairseq.errors import UserError
+
+# An OpenMP thread spins for milliseconds before it sleeps. When another program has a core, that
+# takes the time from the very thread that it waits for. These are read once, when torch is loaded.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    os.environ.setdefault("KMP_BLOCKTIME", "0")
 
 # `typing` is slow to import, and `efl` cannot catch a Ctrl-C until this file has run.
 TYPE_CHECKING = False

@@ -6,7 +6,7 @@ sample=$(dirname "$0")
 out=${1:?usage: examples/quickstart/demo.sh OUT_DIR}
 
 efl train "$sample/train.csv" --descriptions "$sample/descriptions.txt" --recipe instant \
-  --model "${MODEL:-roberta.large.mnli}" -o "$out/model" --overwrite
+  ${MODEL:+--model "$MODEL"} -o "$out/model" --overwrite
 echo
 efl predict "$out/model" --input-format lines --format tsv <<'TEXTS' | cut -f 1-3
 I was billed for a plan that I never signed up for.

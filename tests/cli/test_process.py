@@ -61,6 +61,15 @@ def test_next_to_nothing_is_imported_before_ctrl_c_is_caught(shell):
     ]
 
 
+def test_threads_stop_spinning_soon_unless_the_user_has_chosen(shell, monkeypatch):
+    for name in ("GOMP_SPINCOUNT", "OMP_WAIT_POLICY"):
+        monkeypatch.delenv(name, raising=False)
+    command = sys.executable, "-c", "import efl_fairseq, os; print(os.getenv('GOMP_SPINCOUNT'))"
+    assert shell(*command).stdout == "1000\n"
+    assert shell(*command, GOMP_SPINCOUNT=7).stdout == "7\n"
+    assert shell(*command, OMP_WAIT_POLICY="active").stdout == "None\n"
+
+
 @pytest.mark.parametrize("format", OUTPUT_FORMATS)
 def test_a_file_size_limit_names_the_file_and_leaves_nothing(efl, command, tmp_path, format):
     def limited():
