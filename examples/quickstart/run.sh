@@ -4,18 +4,20 @@
 set -euo pipefail
 sample=$(dirname "$0")
 out=${1:?usage: examples/quickstart/run.sh OUT_DIR}
-model=${MODEL:-roberta.large.mnli}
+model=${MODEL:-deberta.base.zeroshot}
 
 efl binarize "$sample/train.csv" --descriptions "$sample/descriptions.txt" --model "$model" \
   -o "$out/bin" --overwrite
 
+# efl_roberta takes its family and its sizes from --pretrained.
 echo "Training. This takes a few minutes on a CPU. The whole log is $out/train.log."
 (
   set -x
   fairseq-train "$out/bin" --user-dir efl_fairseq --task entailment_fewshot \
     --criterion entailment_fewshot --arch efl_roberta --pretrained "$model" \
-    --freeze-layers "${FREEZE_LAYERS:-12}" --optimizer adam --lr 3e-5 --batch-size 8 \
-    --max-epoch 5 --distributed-world-size 1 --log-format simple --save-dir "$out/model"
+    --freeze-layers "${FREEZE_LAYERS:-6}" --optimizer adam --lr 3e-5 --batch-size 8 \
+    --max-epoch 5 --distributed-world-size 1 --log-format simple --no-save-optimizer-state \
+    --save-dir "$out/model"
 ) | tee "$out/train.log" | awk -F' [|] ' '$3 == "train" { print $4 ", " $5; fflush() }'
 
 efl evaluate "$out/model" "$sample/heldout.csv"

@@ -137,6 +137,10 @@ def test_foreign_text_gets_a_pointer(train, efl):
         (("login", "billing"), ("--model", "./nowhere"), "no model at"),
         (("login", "billing"), ("--embedder", "./nowhere"), "--embedder none"),
         (("login", "billing"), ("--max-rows", 1), "too small"),
+        (("login", "billing"), ("--plot", "curve.doc"), "png"),
+        (("login", "billing"), ("--class-weight", "login"), "not LABEL=NUMBER"),
+        (("login", "billing"), ("--class-weight", "logon=2"), "no label"),
+        (("login", "billing"), ("--class-prior", "login=20%"), "no share for 'billing'"),
     ],
 )
 def test_mistakes_stop_early_and_leave_nothing(efl, nli, tmp_path, labels, options, message):
@@ -187,3 +191,24 @@ def test_a_full_disk_keeps_the_old_model(efl, nli, trained, tmp_path, monkeypatc
     assert ModelFolder.open(model).manifest.about["epochs"] == 40
     efl(*command, "--overwrite")
     assert ModelFolder.open(model).manifest.about["epochs"] == 1
+
+
+@pytest.mark.parametrize("private", ["data.csv", "model"])
+def test_the_rows_stay_as_private_as_the_sheet_or_the_old_model(efl, nli, tmp_path, private):
+    data = write_csv(tmp_path / "data.csv", tickets())
+    command = ("train", data, "-o", tmp_path / "model", "--model", nli, "--recipe=instant")
+    efl(*command)
+    assert (tmp_path / "model" / "rows.jsonl").stat().st_mode & 0o004
+    (tmp_path / private).chmod(0o700)
+    efl(*command, "--overwrite")
+    assert (tmp_path / "model").stat().st_mode & 0o077 == 0
+    assert (tmp_path / "model" / "rows.jsonl").stat().st_mode & 0o077 == 0
+
+
+def test_it_says_whether_more_labels_would_help(efl, nli, tmp_path):
+    data, plot = write_csv(tmp_path / "data.csv", tickets(12)), tmp_path / "curve.png"
+    command = ("train", data, "-o", tmp_path / "model", "--model", nli, "--recipe=instant")
+    assert "twice the labelled rows" in efl(*command, "--plot", plot) and "Recall" in efl.out
+    assert plot.read_bytes().startswith(b"\x89PNG")
+    report = json.loads(efl(*command, "--overwrite", "--json"))
+    assert report["learning_curve"]["points"] and report["estimate"]["recall"]["login"]["rows"] == 12
