@@ -97,7 +97,9 @@ class Targets:
         kept = [row for row in rows if row is not None]
         if form == "indicator":
             classes = as_list(getattr(y, "columns", range(len(kept[0]))), "columns")
-            if self.classes and not set(column_names(y)) & set(self.classes):
+            names = column_names(y)
+            is_named = set(names) & set(self.classes) or len(names) not in (0, len(self.classes))
+            if self.classes and not is_named:
                 if len(classes) != len(self.classes):
                     raise UserError(f"The matrix needs {len(self.classes)} columns, one a class.")
                 classes = list(self.classes)

@@ -163,7 +163,7 @@ class EntailmentEstimator(BaseEstimator):
         weights: Any,
         kind: Kind,
         options: Options,
-        columns: Sequence[str] = (),
+        columns: tuple[str, ...] = (),
     ) -> tuple[list[Example], TaskSpec, Options]:
         """Returns the arguments of training. `columns` are the labels of an indicator matrix."""
         pair, known = self.pairs, columns
@@ -184,7 +184,7 @@ class EntailmentEstimator(BaseEstimator):
         if (unlabelled := options.unlabelled) is not None:
             unlabelled = inputs.as_examples(inputs.by_name(unlabelled, names), pair=pair)
         return prepare(
-            replace(data, labels=dict.fromkeys(columns, 0) | data.labels),
+            replace(data, labels=dict.fromkeys(columns, 0) | data.labels, roles={"label": columns}),
             replace(options, unlabelled=unlabelled, about={COLUMNS: names or None}),
             self.template,
         )

@@ -244,6 +244,8 @@ def _with_stored_rows(
         )
     overruled = data.guesses & {row.digest() for row in old}
     new = [row for row in _all_rows(data) if row.digest() not in overruled]
+    if data.kind == "multilabel":
+        new = _with_unasked_labels(new, old, data, earlier)
     rows, changed = _overlaid(old, new)
     if old:
         logger.info(
@@ -262,6 +264,23 @@ def _with_stored_rows(
         return data, set()
     logger.info("No row has the label %s any more, so it is left out.", listed(sorted(emptied)))
     return data, emptied
+
+
+def _with_unasked_labels(
+    new: list[Example], old: Sequence[Example], data: Dataset, earlier: TaskSpec
+) -> list[Example]:
+    """Gives texts that come again their old labels, where a table has columns for others only."""
+    asked, given = (
+        set(map(label_key, data.roles.get("label", ()))),
+        set(map(label_key, data.labels)),
+    )
+    if not given <= asked or asked.isdisjoint([*given, *map(label_key, earlier.labels)]):
+        return new
+    unasked = {
+        row.digest(): tuple(name for name in label_names(row.label) if label_key(name) not in asked)
+        for row in old
+    }
+    return [replace(r, label=label_names(r.label) + unasked.get(r.digest(), ())) for r in new]
 
 
 def _with_stored_settings(

@@ -211,4 +211,6 @@ def test_it_says_whether_more_labels_would_help(efl, nli, tmp_path):
     assert "twice the labelled rows" in efl(*command, "--plot", plot) and "Recall" in efl.out
     assert plot.read_bytes().startswith(b"\x89PNG")
     report = json.loads(efl(*command, "--overwrite", "--json"))
-    assert report["learning_curve"]["points"] and report["estimate"]["recall"]["login"]["rows"] == 12
+    assert (
+        report["learning_curve"]["points"] and report["estimate"]["recall"]["login"]["rows"] == 12
+    )

@@ -75,6 +75,16 @@ def test_a_new_file_is_read_as_the_models_task(train, efl, tmp_path, old, label)
     assert after.rows[-1].label == label
 
 
+def test_a_column_for_a_new_tag_takes_no_other_tag_away(train, tmp_path):
+    before = train(tagged(2), name="old")
+    marks = [replace(row, label=index % 2) for index, row in enumerate(tagged(2))]
+    data = write_csv(tmp_path / "urgent.csv", marks, ("text", "urgent"))
+    after = train([], data, start=tmp_path / "old")
+    assert [row.label for row in after.rows] == [
+        (*row.label, "urgent") if index % 2 else row.label for index, row in enumerate(before.rows)
+    ]
+
+
 def test_rows_of_another_task_are_refused_unless_that_is_asked_for(train, efl, tmp_path):
     train(OLD, name="old")
     for labels, message in (
@@ -89,6 +99,24 @@ def test_rows_of_another_task_are_refused_unless_that_is_asked_for(train, efl, t
         )
     model = train(tagged(2), "--new-task", start=tmp_path / "old")
     assert model.spec.kind == "multilabel" and len(model.rows) == len(tagged(2))
+
+
+def test_a_model_tuned_on_entailment_starts_other_tasks_but_is_not_replaced(train, efl, tmp_path):
+    pairs = [replace(row, second="my code", label=["no", "yes"][row.row % 2]) for row in OLD]
+    tuning = ("--embedder=none", "--epochs=1")
+    train(pairs, *tuning, name="nli", recipe="blend")
+    model = train(OLD, "--embedder=none", recipe=None, start=tmp_path / "nli", name="other")
+    assert model.labels == ("billing", "delivery") and model.about["recipe"] == "default"
+    command = ("train", tmp_path / "other.csv", "--model", tmp_path / "nli", "-o", tmp_path / "nli")
+    assert "--new-task" in efl.refusal(*command, "--overwrite")
+    again = train(
+        [],
+        write_csv(tmp_path / "one.csv", pairs[:1], ("text", "second", "label")),
+        *tuning,
+        recipe=None,
+        start=tmp_path / "nli",
+    )
+    assert again.about["recipe"] == "blend" and len(again.rows) == len(pairs)
 
 
 def test_a_slip_is_asked_about_and_a_class_without_rows_goes(train, efl, tmp_path):
