@@ -201,15 +201,17 @@ def _read(
 def _read_file(path: Path, args: argparse.Namespace, earlier: "Stored | None") -> Dataset:
     if earlier is None:
         return read_labelled(path, read_options(args), training=True)
+    spec = earlier.spec
     columns = tuple(earlier.about.get("text_columns") or ()), earlier.about.get("pair_column")
     try:
-        return read_labelled(
-            path, read_options(args), spec=earlier.spec, columns=columns, training=True
-        )
+        return read_labelled(path, read_options(args), spec=spec, columns=columns, training=True)
     except UserError as error:
-        if isinstance(error, NoLabels) or not path.exists():
+        # A file of single texts seems to have no labels once its second column is the pair's.
+        if not path.exists() or (isinstance(error, NoLabels) and not (spec and spec.pair)):
             raise
-        raise UserError(f"{error} For another task than the model's, add --new-task.") from error
+        cause = str(error).splitlines()[0]
+        task = "takes pairs" if spec and spec.pair else "sets the task"
+        raise UserError(f"{cause} --model {task}; for another task, add --new-task.") from error
 
 
 def _more_texts(path: Path, data: Dataset) -> list[Example]:

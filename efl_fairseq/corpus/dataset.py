@@ -104,9 +104,11 @@ def misspellings(
 
 
 def _is_slip(first: str, second: str) -> bool:
-    """Another number ("level 2") or a prefix ("unhappy") makes another label, and no slip."""
+    """Another number, short word or prefix makes another label: "level 2", "off", "unhappy"."""
+    shared = set(first.split()) & set(second.split())
+    first, second = (" ".join(x for x in key.split() if x not in shared) for key in (first, second))
     shorter, longer = sorted((first, second), key=len)
-    if re.findall(r"\d+", first) != re.findall(r"\d+", second):
+    if len(longer) <= 3 or re.findall(r"\d+", first) != re.findall(r"\d+", second):
         return False
     if longer.endswith(shorter) and len(longer) > len(shorter) + 1:
         return False

@@ -93,7 +93,7 @@ class Targets:
         These classes keep their names. A matrix's columns are these classes, by name or else in
         order.
         """
-        form, rows = _read_rows(y, lists=self.form == "lists")
+        form, rows = _read_rows(y, self.form)
         kept = [row for row in rows if row is not None]
         if form == "indicator":
             classes = as_list(getattr(y, "columns", range(len(kept[0]))), "columns")
@@ -128,9 +128,9 @@ class Targets:
         for value, name in zip(self.classes, self.names, strict=True):
             values.setdefault(_among(name, labels), value)
         names = [name for name in dict.fromkeys([*values, *labels]) if name in labels]
+        if len({isinstance(values.get(name, name), str) for name in names}) > 1:
+            raise UserError("The labels mix strings and numbers. Give them all one type.")
         if self.form != "indicator":
-            if len({isinstance(values.get(name, name), str) for name in names}) > 1:
-                raise UserError("The labels mix strings and numbers. Give them all one type.")
             names.sort(key=lambda name: (values.get(name, name), name))
         return type(self)(tuple(values.get(name, name) for name in names), tuple(names), self.form)
 
@@ -153,14 +153,14 @@ class Targets:
             )
 
 
-def _read_rows(y: Any, *, lists: bool) -> tuple[Form, list[list[Any] | None]]:
+def _read_rows(y: Any, fitted: Form) -> tuple[Form, list[list[Any] | None]]:
     """Returns the form of `y`, and a list of values for each row, or None where it is blank.
 
-    With `lists`, lists that hold only 0 and 1 are lists of labels, and not a matrix's rows.
+    The form that was `fitted` settles whether lists of 0 and 1, or one column of them, are a matrix.
     """
     given = as_list(y, "labels")
     shape: tuple[int, ...] = getattr(y, "shape", ())
-    if len(shape) == 2 and shape[1] == 1:
+    if len(shape) == 2 and shape[1] == 1 and (fitted == "single" or not _is_indicator(given)):
         given, shape = [row[0] for row in given], ()
     kept = {index: row for index, row in enumerate(given) if not _is_blank(row)}
     flat = [i for i, row in kept.items() if not isinstance(row, list | tuple | set | frozenset)]
@@ -173,7 +173,8 @@ def _read_rows(y: Any, *, lists: bool) -> tuple[Form, list[list[Any] | None]]:
     if len(shape) == 2 and not is_matrix:
         raise UserError("A matrix of labels may hold only 0 and 1, with a column a label.")
     are_sets = any(isinstance(row, set | frozenset) for row in given)
-    if len(shape) == 2 or (is_matrix and not lists and not are_sets):
+    is_wide = is_matrix and len(next(iter(kept.values()))) > 1
+    if len(shape) == 2 or (is_wide and fitted != "lists" and not are_sets):
         return "indicator", rows
     return "lists", rows
 
@@ -192,7 +193,7 @@ def _is_blank(row: Any) -> bool:
 
 
 def _is_indicator(rows: list[list[Any]]) -> bool:
-    even = len(rows[0]) > 1 and all(len(row) == len(rows[0]) for row in rows)
+    even = all(len(row) == len(rows[0]) for row in rows)
     return even and all(not is_missing(value) and value in (0, 1) for row in rows for value in row)
 
 

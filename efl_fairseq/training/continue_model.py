@@ -248,11 +248,9 @@ def _with_stored_rows(
         new = _with_unasked_labels(new, old, data, earlier)
     rows, changed = _overlaid(old, new)
     if old:
-        logger.info(
-            "Continuing from the model's %s, with a new label for %s.",
-            counted(len(old), "row"),
-            counted(len(changed), "text"),
-        )
+        logger.info("Continuing from the model's %s.", counted(len(old), "row"))
+    if changed:
+        logger.info("The new rows correct the label of %s.", counted(len(changed), "text"))
     corrections = data.corrections | changed | set(stored.about.get(CORRECTIONS, "").split())
     kept_on_purpose = {label_key(label) for label, count in data.labels.items() if not count}
     kept_on_purpose |= set(map(label_key, options.candidates))

@@ -141,6 +141,9 @@ def test_continuing_adds_corrects_and_reads_rows_as_the_models_task(new, nli, tr
 
     tags = new().fit(TEXTS, np.eye(3, dtype=int)[[0, 1, 2] * 6]).partial_fit(UNSEEN[:1], [0])
     assert tags.predict(UNSEEN).shape == (15, 3) and len(trainings[-1][0]) == 19
+    tags.fit(TEXTS, pd.DataFrame({"a": [1, 0] * 9, "b": [0, 1] * 9}))
+    tags.partial_fit(TEXTS[:2], pd.DataFrame({"c": [1, 0]}))
+    assert [row.label for row in trainings[-1][0][-2:]] == [("a", "c"), ("b",)]
     scores = EntailmentRegressor(model=nli, recipe="instant").fit(TEXTS, [0, 1, 2] * 6)
     assert scores.partial_fit(UNSEEN[:1], [1]) and len(trainings[-1][0]) == 19
 

@@ -151,6 +151,8 @@ def test_a_slip_is_asked_about_and_a_class_without_rows_goes(train, efl, tmp_pat
         ("level 2", "level 1", False),
         ("irrelevant", "relevant", False),
         ("car", "cat", False),
+        ("iot light off", "iot light on", False),
+        ("card unblock", "card block", False),
         ("pending_top_up", "pending_transfer", False),
     ],
 )
