@@ -93,7 +93,7 @@ def misspellings(
     labels: Sequence[str], counts: Mapping[str, int], known: Sequence[str] = ()
 ) -> dict[str, str]:
     """Maps each of `labels` that is a letter or two from a known or far commoner one to that."""
-    likely = {}
+    likely: dict[str, str] = {}
     for label in labels[:_MOST_SPELLINGS_CHECKED]:
         commoner = [x for x, count in counts.items() if count >= 3 * max(counts[label], 1)]
         others = {label_key(other): other for other in [*commoner, *known]}

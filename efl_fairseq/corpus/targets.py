@@ -156,7 +156,7 @@ class Targets:
 def _read_rows(y: Any, fitted: Form) -> tuple[Form, list[list[Any] | None]]:
     """Returns the form of `y`, and a list of values for each row, or None where it is blank.
 
-    The form that was `fitted` settles whether lists of 0 and 1, or one column of them, are a matrix.
+    The `fitted` form settles whether lists of 0 and 1, or one column of them, are a matrix.
     """
     given = as_list(y, "labels")
     shape: tuple[int, ...] = getattr(y, "shape", ())

@@ -20,6 +20,7 @@ from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.corpus.descriptions import HIGH
 from efl_fairseq.corpus.examples import Label
 from efl_fairseq.corpus.inputs import as_list
+from efl_fairseq.corpus.spec import Kind
 from efl_fairseq.corpus.targets import STORED, Targets, read_values
 from efl_fairseq.errors import UserError
 from efl_fairseq.estimator import parameters
@@ -130,7 +131,7 @@ class EntailmentClassifier(ClassifierMixin, EntailmentEstimator):
                 class_weight=parameters.by_name(asked["class_weight"], named),
                 unlabelled=unlabelled,
             )
-            kind = "classification" if given.form == "single" else "multilabel"
+            kind: Kind = "classification" if given.form == "single" else "multilabel"
             columns = given.names if given.form == "indicator" else ()
             rows, spec, options = self._prepare(X, labels, weights, kind, options, columns)
             targets = named.covering(spec.labels)

@@ -285,7 +285,8 @@ def _prior(classifier: Classifier) -> list[float]:
         return [0.0] * len(spec.labels)
     # One more row of each class, so that none is impossible.
     counts = Counter([*spec.labels, *(row.label for row in rows)])
-    shares = [classifier.about.get("class_shares", counts)[label] for label in spec.labels]
+    stated = classifier.about.get("class_shares") or counts
+    shares = [stated[label] for label in spec.labels]
     return [share / sum(shares) for share in shares]
 
 

@@ -91,7 +91,7 @@ def for_classes(given: Mapping[str, Any], classes: Sequence[Any]) -> dict[str, A
     dicts = {name: value for name, value in chosen.items() if isinstance(value, Mapping)}
     labels = list(dict.fromkeys(_plain(label) for value in dicts.values() for label in value))
     by_key = {label_key(name_of(value)): value for value in classes}
-    matches = {
+    matches: dict[Any, Any] = {
         label: label if label in classes else by_key.get(label_key(name_of(label)))
         for label in labels
     }

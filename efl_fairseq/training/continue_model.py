@@ -5,7 +5,6 @@ again, it takes the newer label, and no budget may leave such a correction out.
 """
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -158,7 +157,7 @@ def joined(files: Sequence[Dataset], projects: Sequence[Dataset], spec: TaskSpec
             f"One file holds {tasks[0]}, and another {tasks[1]}. Give files of one task, or say "
             "which it is with --kind."
         )
-    rows, corrected, guessed = [], [], []
+    rows, corrected, guessed = list[Example](), list[Example](), list[Example]()
     for data in files:
         for row in data.examples:
             if row.digest() in data.corrections:
@@ -315,13 +314,8 @@ def _check_new_labels(data: Dataset, known: Sequence[str], described: Iterable[s
         label: f"looks like {listed([likely])}"
         for label, likely in misspellings(new, data.labels, known).items()
     }
-    if known and data.kind == "classification":
-        keys, has_scores = set(map(label_key, known)), any(map(_is_fraction, known))
-        for label in new:
-            if set(map(label_key, re.split("[;,|]", label))) <= keys:
-                doubts[label] = "looks like several, and the model takes one for each text"
-            elif _is_fraction(label) and not has_scores:
-                doubts[label] = "looks like a score, and the model takes classes"
+    if known and not any(map(_is_fraction, known)):
+        doubts |= dict.fromkeys(filter(_is_fraction, new), "looks like a score, and not a class")
     for label, doubt in doubts.items():
         rows = [row.row for row in data.examples if label in label_names(row.label)]
         where = f" in {name_rows(rows)}" if rows else ""

@@ -89,7 +89,7 @@ def test_rows_of_another_task_are_refused_unless_that_is_asked_for(train, efl, t
     train(OLD, name="old")
     for labels, message in (
         ((0.5, 0.75), "looks like a score"),
-        (("billing; delivery", "billing"), "looks like several"),
+        (("billing; delivery", "billing"), "--new-task"),
         ((("billing", "delivery"), ("billing",)), "--new-task"),
     ):
         rows = [replace(row, label=label) for row, label in zip(NEW, labels, strict=False)]
