@@ -93,3 +93,10 @@ def test_two_processes_write_what_one_does(efl, shell, trained, tmp_path):
     data = write_csv(tmp_path / "in.csv", tickets(450, seed=2))
     shell(*TORCHRUN, "--no-python", "efl", "predict", trained, data, "-o", "two.jsonl")
     assert (tmp_path / "two.jsonl").read_text() == efl("predict", trained, data)
+
+
+def test_a_model_on_the_hub_is_used_by_its_name(efl, trained, mock_hub):
+    efl("push", trained, "team/tickets")
+    data = trained.parent / "train.csv"
+    for command in ("predict", "evaluate"):
+        assert efl(command, "team/tickets", data) == efl(command, trained, data)

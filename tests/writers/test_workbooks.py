@@ -14,6 +14,7 @@ from openpyxl.worksheet.table import Table
 
 from efl_fairseq.errors import UserError
 from efl_fairseq.tables.readers import ReadOptions, open_rows
+from tests.tables.test_workbooks import STORED, edited
 from tests.writers.books import SHEET, TEXTS, book, parts, patch, saved, tickets, values
 
 LABELLED = [["id", "text", "label", "score"]] + [
@@ -128,6 +129,12 @@ def test_xml_as_other_programs_write_it(copied, tmp_path):
     found = values(copied(source))
     assert found[1][2] == "of a_x000D_ b\nc" and found[2:] == LABELLED[2:]
     assert parts(copied.folder / "out.xlsx")[SHEET].count(b"xmlns") == 1
+
+
+@pytest.mark.parametrize("form", ["strict", "links in another case"])
+def test_what_the_standard_allows_is_copied(copied, tmp_path, form):
+    source = edited(saved(tickets(), tmp_path), STORED[form])
+    assert values(copied(source, choices=["a, b", "c"])) == LABELLED
 
 
 def test_a_filter_takes_in_the_new_columns(copied, tmp_path):

@@ -102,7 +102,7 @@ def open_whole(
     """Yields a function that adds a record's values to a copy of the workbook `source`."""
     with ExitStack() as stack:
         try:
-            package = Package(stack.enter_context(ZipFile(source)))
+            package = Package(stack.enter_context(xlsx.Archive(source)))
             _fit_package(package, ending, rows.warnings)
             layout = _Layout(package, rows, added)
             layout.prepare_sheet(choices)
