@@ -13,7 +13,7 @@ from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import strata
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.network.device import DTYPES
-from efl_fairseq.network.encoder import EncoderConfig
+from efl_fairseq.network.families import EncoderConfig
 from efl_fairseq.training import hyperparameters
 from efl_fairseq.training.hyperparameters import Hyperparameters
 

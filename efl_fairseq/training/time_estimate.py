@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from efl_fairseq.corpus.spec import TaskSpec
-from efl_fairseq.network.encoder import EncoderConfig
+from efl_fairseq.network.families import EncoderConfig
 from efl_fairseq.training.budget import Pace, duration
 from efl_fairseq.training.job import Job
 

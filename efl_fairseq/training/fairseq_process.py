@@ -1,5 +1,0 @@
-"""Moved to `job`."""
-
-from efl_fairseq.training.job import run_fairseq
-
-__all__ = ["run_fairseq"]
