@@ -43,10 +43,24 @@ def our_columns(columns: Iterable[str]) -> dict[str, str]:
     return {name: column for name, column in in_file.items() if is_ours(name, places[column])}
 
 
+def verdict_columns(columns: Iterable[str], label: str) -> list[str]:
+    """Returns the columns in which a person may have ticked the right labels.
+
+    One such as `verified` that stands before our `label` came with the input, and is no verdict.
+    """
+    verdicts, names = [], {"confirmed"}
+    for column in columns:
+        if column == label:
+            names = VERDICT
+        elif re.sub(r"[\W_]", "", column.lower()) in names:
+            verdicts.append(column)
+    return verdicts
+
+
 def reviewed_decision(fields: Mapping[str, object], ours: Mapping[str, str]) -> dict[str, object]:
     """Returns a row's label, model's label and status if a person gave, changed or ticked it."""
     keys = {name: label_key(cell_text(fields.get(column))) for name, column in ours.items()}
-    marks = [cell for name, cell in fields.items() if re.sub(r"[\W_]", "", name.lower()) in VERDICT]
+    marks = [fields[column] for column in verdict_columns(fields, ours[LABEL])]
     is_reviewed = (
         keys[LABEL] != keys[MODEL_LABEL]
         or keys.get(SOURCE) == "person"

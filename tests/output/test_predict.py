@@ -148,6 +148,13 @@ def test_a_second_run_renews_our_columns_and_keeps_a_persons_labels(
     assert decisions == [["other", guesses[0]], [guesses[1], guesses[1]], [None, None]]
 
 
+def test_a_flag_that_came_with_the_input_confirms_no_label(efl, model, tmp_path):
+    path = jsonl(tmp_path / "in.jsonl", {"text": "my parcel", "verified": True})
+    efl("predict", model, path, "-o", tmp_path / "1.csv")
+    (row,) = efl.lines("predict", model, tmp_path / "1.csv", "--threshold", 1)
+    assert row["label_status"] == "review"
+
+
 def test_a_set_of_labels_has_one_order():
     shape = OutputRows(TaskSpec("multilabel", ("b", "a"), ("It is b.", "It is a.")), table=True)
     persons, models = shape.given(("z", "a", "b")), shape.row(Answer(("a", "b"), "ok"))
