@@ -202,6 +202,11 @@ def test_chats_and_completions(read, save, texts_of, shape):
     assert texts_of(save("a.json", rows)) == list(ONE)
 
 
+def test_a_label_that_ends_like_a_stop_sequence_stays_whole(read):
+    rows = [{"prompt": t, "completion": ("BACKEND", "FRONTEND")[n % 2]} for n, t in enumerate(ONE)]
+    assert read("a.jsonl", rows).labels == {"BACKEND": 6, "FRONTEND": 6}
+
+
 def test_chats_without_labels(read, save, texts_of):
     rows = [{"messages": turns(SYSTEM, ("user", text))} for text in ONE]
     assert texts_of(save("a.jsonl", rows[:1])) == list(ONE)[:1]

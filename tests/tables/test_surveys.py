@@ -106,6 +106,17 @@ def test_labels_over_several_columns(read, save, texts_of, shape, ending):
     assert texts_of(save(f"a.{ending}", SPREAD[shape])) == list(MANY)
 
 
+def test_boxes_with_a_slip_and_an_answer_in_other_words(read):
+    lower = ["", "Open-Ended Response", *CLASSES, "Other (please specify)"]
+    rows = [["Respondent", "What went wrong?", "Which apply?", "", "", ""], lower]
+    rows += [[*row, "the app" * (row[0] == 1003)] for row in ticked("")[1:]]
+    rows[2][2] = "billing."
+    for flags in ({}, {"label_columns": ("Which apply?",)}):
+        dataset = read("a.csv", rows, **flags)
+        assert dataset.labels == {"billing": 4, "billing.": 1, "delivery": 5, "login": 5}
+    assert warns(read("a.csv", rows), "and not 'Which apply? - Other (please specify)'")
+
+
 def test_a_second_label_far_down_the_file_is_found(read):
     rows = [[f"{text} ({n})", label] for n in range(500) for text, label in ONE.items()]
     rows[5555].append("billing")
@@ -138,6 +149,9 @@ def test_a_ragged_row_that_may_be_a_cut_text_stops(read):
     ):
         read("a.csv", rows)
     assert read("a.csv", rows, label_columns=("2", "3")).labels["thanks"] == 1
+    twice = [("text", "label", "gold"), *((text, label, label) for text, label in ONE.items())]
+    with pytest.raises(UserError, match="Row 14 has 4 cells"):
+        read("a.csv", [*twice, ("Hello", " you", "billing", "login")])
 
 
 def test_boxes_beside_another_question_are_offered_together(efl, save):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from statistics import fmean
 
 from efl_fairseq.corpus.cells import cell_text, count_words, parse_number
@@ -21,7 +21,7 @@ _FILLERS = names.word_set("name names display value values annotation annotation
 _NOT_WORDING = re.compile(r"""\[['"{\[]|\{['"]|\d[\w/. -]{5,15}\d:\d\d[\w:. +-]{0,12}[;|]""")
 # What a file for tuning a language model puts after every prompt, and after every completion.
 _STOP_SEQUENCE = re.compile(
-    r"(?:\s*(?:<[^<>\s]+>|\[[A-Z]+\]|(?<![A-Z])_?(?:END|STOP|EOS)|[#=>*~|-]{2,}(?![#=>*~|-]))"
+    r"(?:\s*(?:<[^<>\s]+>|\[[A-Z]+\]|[\s_](?:END|STOP|EOS)|[#=>*~|-]{2,}(?![#=>*~|-]))"
     r"|\n[^\n:]{1,30}:)+\Z"
 )
 
@@ -188,7 +188,10 @@ def find(columns: list[Column], name: str) -> Column | None:
     key = names.name_key(name)
     exact = (column for column in columns if column.name == name)
     alike = (c for c in columns if key and key in map(names.name_key, (c.title, c.wording)))
-    return next(exact, None) or next(alike, None)
+    # A question stands for the first of its options' columns.
+    starts = tuple(f"{name} {mark}" for mark in "-[(")
+    options = (c for c in columns if (c.wording or c.title).startswith(starts))
+    return next(chain(exact, alike, options), None)
 
 
 def resolve(columns: list[Column], asked: str, flag: str) -> Column:

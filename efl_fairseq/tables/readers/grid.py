@@ -203,7 +203,8 @@ def _header_points(row: Cells, top: Cells, body: list[Cells]) -> int:
             lacks_figures |= is_figures and is_full
         elif label_key(cell) in keys or _FIGURES.fullmatch(cell):
             # Only the name of an option stands both above its column and in it.
-            if keys != {label_key(cell)} or is_full or is_figures:
+            is_option = mean(label_key(value) == label_key(cell) for value in column) > 0.7
+            if not is_option or is_figures or (is_full and top[position]):
                 return 0
             points += not top[position]
         elif names.name_key(cell) == names.name_key(top[position]) or (
@@ -268,8 +269,7 @@ class _Shaper:
         self.short, self.long, self.repeats = Tally(), Tally(), Tally()
         # Where the rows end with labels, these are the labels.
         endings = [label_key(cell_text(cells[_extent(cells) - 1])) for cells in body]
-        is_closed = len(set(endings)) < len(endings) and not all(map(_FIGURES.fullmatch, endings))
-        self.labels = set(endings) if is_closed or self.options.kind == "multilabel" else set()
+        self.labels = {key for key in endings if not _FIGURES.fullmatch(key)} - names.YES - names.NO
 
     def rows(self, grid: Iterator[GridRow]) -> Iterator[Row]:
         blank = None if self.separator is None else ""
@@ -314,7 +314,8 @@ class _Shaper:
             return [*cells[: len(self.columns) - 1], cells[extent - 1]]
         if str(extent) in asked or any(n.isdecimal() and int(n) > extent for n in asked):
             return cells
-        if self.named > 1 and self._are_labels(cells[self.named - 1 : extent]):
+        is_cut = any(str(cell).startswith(" ") for cell in cells[: self.named])
+        if self.named > 1 and not is_cut and self._are_labels(cells[self.named - 1 : extent]):
             return cells
         if self.separator == "\t":
             cure = "Mend the row, or give --label-column last if each row ends with its label."

@@ -60,9 +60,10 @@ def choose_labels(
     if options.label_columns:
         chosen = [resolve(columns, name, "--label-column") for name in options.label_columns]
         rivals = [group for group in free if set(group.parts) & set(chosen)]
-        # A name stands for all the columns that have it, or that follow it without a name.
+        # A name stands for all the columns that share it, or that follow it without a name.
         if rivals and len(chosen) == 1 and not options.label_columns[0].isdecimal():
-            chosen += [c for c in rivals[0].parts if c.wording == chosen[0].name or _is_unnamed(c)]
+            name = names.name_key(options.label_columns[0])
+            chosen += [c for c in rivals[0].parts if _is_unnamed(c) or name in _shared_names(c)]
     elif rivals := [column for column in rest if column.is_question]:
         # Labellers may have been asked several things, and for a note.
         rivals = [column for column in rivals if column.repeats or not column.is_prose] or rivals
@@ -128,6 +129,10 @@ def _option(column: Column) -> tuple[str, str]:
     return match[1], match[2] or match[3] or match[4]
 
 
+def _shared_names(column: Column) -> list[str]:
+    return [names.name_key(name) for name in (column.wording, _option(column)[0])]
+
+
 def _is_unnamed(column: Column) -> bool:
     return column.name == f"column_{column.number}"
 
@@ -147,8 +152,12 @@ def _grouped(columns: list[Column], is_multilabel: bool) -> list[Column]:
     key: tuple[str, object] = ("", None)
     for column in columns[: 10 * _MOST_CANDIDATES]:
         is_next = bool(groups) and groups[key][-1].number == column.number - 1
-        is_box = column.is_box and len(column.values) < len(column.rows)
-        if (question := _option(column)[0]) and (column.is_box or column.is_flag):
+        question, option = _option(column)
+        varies = len(column.distinct) > 1 or len(column.values) < len(column.rows)
+        is_box = column.is_box and varies
+        if question and (
+            is_box or (column.is_flag and varies) or label_key(option) in column.distinct
+        ):
             key = ("question", question)
         elif column.is_flag or column.is_measure or column.holds_objects:
             key = ("alone", column)
@@ -212,7 +221,7 @@ def _is_rival(column: Column, chosen: list[Column]) -> bool:
         or any(map(str.isalpha, "".join(column.distinct & first.distinct - names.YES - names.NO)))
         or (bool(first.title) and _stem(column) == _stem(first))
         or (bool(_option(last)[0]) and _option(column)[0] == _option(last)[0])
-        or (is_beside and (_is_unnamed(column) or column.is_sparse))
+        or (is_beside and (column.is_sparse or (_is_unnamed(column) and column.repeats)))
     )
 
 

@@ -70,7 +70,7 @@ def read_labelled(
         settled = replace(options, kind=spec.kind) if spec else options
         exports = (reader(table, rows, settled) for reader in _EXPORT_READERS if table.named)
         if not (export := next(filter(None, exports), None)):
-            table, rows = with_inner_labels(table, rows, _sample(rows))
+            table, rows = with_inner_labels(table, rows, options)
             export = Export(None, rows)
         warnings += export.warnings
         table.columns = list(dict.fromkeys([*table.columns, *export.questions]))
@@ -195,7 +195,9 @@ def _gather_rows(
     groups: dict[object, list[int]] = defaultdict(list)
     key: object = None
     for index, example in enumerate(examples):
-        if example.text or options.kind != "multilabel":
+        above = rows[index - 1].fields
+        news = [c for name, c in rows[index].fields.items() if c not in (None, "", above.get(name))]
+        if example.text or options.kind != "multilabel" or news[1:]:
             key = (example.text, example.second) if example.text else None
         if key and example.label:
             groups[key].append(index)

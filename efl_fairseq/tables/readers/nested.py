@@ -16,7 +16,16 @@ from efl_fairseq.errors import UserError, listed
 from efl_fairseq.tables.readers import names
 from efl_fairseq.tables.readers.columns import Column, profile_table
 from efl_fairseq.tables.readers.label_sets import structured
-from efl_fairseq.tables.readers.table import Request, Route, Row, Table, Tally, numbered
+from efl_fairseq.tables.readers.table import (
+    HEAD_ROWS,
+    ReadOptions,
+    Request,
+    Route,
+    Row,
+    Table,
+    Tally,
+    numbered,
+)
 
 _SPEAKERS = dict.fromkeys(("user", "human"), "user") | dict.fromkeys(
     ("assistant", "model", "gpt", "chatbot", "bot"), "assistant"
@@ -61,9 +70,15 @@ def _in(name: str, path: str) -> bool:
     return bool(path) and name.startswith(f"{path}.")
 
 
-def with_inner_labels(table: Table, rows: list[Row], sample: list[Row]) -> tuple[Table, list[Row]]:
+def with_inner_labels(
+    table: Table, rows: list[Row], options: ReadOptions
+) -> tuple[Table, list[Row]]:
     """Gives a column to each value inside the rows' objects that could be a label."""
-    inner = _inner_columns(table, sample[:: len(sample) // 500 + 1])
+    sample = rows[:: len(rows) // HEAD_ROWS + 1]
+    plain = (c for c in profile_table(table, sample) if c.key in names.CLEAR_LABEL and c.values)
+    if not options.label_columns and any(not column.holds_objects for column in plain):
+        return table, rows
+    inner = _inner_columns(table, sample)
     spans = {
         column.route[:-1] for column in inner if names.name_key(column.route[-1]) in _SPAN_STARTS
     }

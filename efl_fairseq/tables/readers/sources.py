@@ -306,4 +306,5 @@ def _with_linked_texts(table: Table, folder: Path, request: Request) -> Table:
             f"{row.number} is not in {folder}. Put the files there."
         )
 
-    return replace(table, columns=[*table.columns, "text"], rows=map(with_text, table.rows))
+    rows = map(with_text, table.rows)
+    return replace(table, columns=[*table.columns, "text"], rows=rows, is_linked=True)

@@ -118,8 +118,9 @@ class Table:
     `named` is false when the file has no header and the column names were made up. `header_row` is
     the number of the header's first row, and `sheet` the title of a workbook's sheet. `format`
     names a tool's own format, `split` the split that was read, and `path` the dotted keys under
-    which a document has its records. By column, `class_names` has the name of each numbered label,
-    `wordings` what the header says in full, and `routes` the way to a value inside an object.
+    which a document has its records. `is_linked` is whether the texts came from other files. By
+    column, `class_names` has the name of each numbered label, `wordings` what the header says in
+    full, and `routes` the way to a value inside an object.
     """
 
     columns: list[str]
@@ -130,6 +131,7 @@ class Table:
     format: str | None = None
     split: str | None = None
     path: str = ""
+    is_linked: bool = False
     class_names: dict[str, dict[str, str]] = field(default_factory=dict)
     wordings: dict[str, str] = field(default_factory=dict)
     routes: dict[str, Route] = field(default_factory=dict)

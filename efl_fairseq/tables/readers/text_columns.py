@@ -190,7 +190,7 @@ def _starts(title: Column, body: Column) -> bool:
 
 def _wordiest(free: list[Column]) -> list[Column]:
     """Chooses among cells of a word or two: the text is what repeats least."""
-    worded = [c for c in free if c.words and not c.is_bookkeeping and c.key not in names.LABEL]
+    worded = [c for c in free if c.words and not (c.is_bookkeeping or c.is_called(names.LABEL))]
     worded = [column for column in worded if not column.repeats] or worded
     if not worded:
         raise UserError(f"None of the columns {shown(free)} holds text. Give --text-column.")
