@@ -154,7 +154,8 @@ def _grouped(columns: list[Column], is_multilabel: bool) -> list[Column]:
         is_next = bool(groups) and groups[key][-1].number == column.number - 1
         question, option = _option(column)
         varies = len(column.distinct) > 1 or len(column.values) < len(column.rows)
-        is_box = column.is_box and varies
+        # What people write under "Other" is no option, even if only one of them does.
+        is_box = column.is_box and varies and not option.startswith("Other")
         if question and (
             is_box or (column.is_flag and varies) or label_key(option) in column.distinct
         ):
