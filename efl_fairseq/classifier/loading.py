@@ -4,13 +4,12 @@ import logging
 import os
 import tempfile
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.classifier.finetuned import FineTuned
-from efl_fairseq.classifier.fitting import fit_frozen
+from efl_fairseq.classifier.fitting import refit
 from efl_fairseq.classifier.frozen import ENTAILMENT, Frozen
 from efl_fairseq.classifier.parts.library import LibraryEntailment
 from efl_fairseq.classifier.parts.opening import open_library, packed_folder
@@ -111,9 +110,7 @@ def _redescribed(model: Classifier, scorer: Frozen, descriptions: Mapping[str, s
             "them. Leave the descriptions out, or train it again with them."
         )
     logger.info("Fitting the head to these descriptions.")
-    novel = scorer.novelty is not None
-    new = fit_frozen(scorer.parts, model.rows, spec, none_of_these=novel, effort=scorer.effort)
-    return replace(new, about={**model.about, **new.about})
+    return refit(model, scorer, spec)
 
 
 def _task(manifest: Manifest, descriptions: Mapping[str, str], kind: Kind) -> TaskSpec:

@@ -14,13 +14,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from torch import Tensor
-
 from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.classifier.finetuned import FineTuned
 from efl_fairseq.classifier.frozen import Frozen
-from efl_fairseq.classifier.head import Head
-from efl_fairseq.classifier.novelty import Novelty
 from efl_fairseq.classifier.parts.opening import load_part, open_library
 from efl_fairseq.classifier.parts.packed import PackedPart
 from efl_fairseq.classifier.parts.part import Part
@@ -45,7 +41,6 @@ from efl_fairseq.zoo.sharing import Repository
 
 logger = logging.getLogger(__name__)
 
-NOVELTY = "novelty"
 # The entries of `about` that say how good a model is.
 MEASURED = ("estimate", "held_out", "agreement", "learning_curve")
 
@@ -188,15 +183,11 @@ def _write_frozen(
             files = sorted(filter(Path.is_file, place.rglob("*")))
         listed += [file.relative_to(folder).as_posix() for file in files]
         parts.append(entry)
-    groups = {name: head.tensors() for name, head in scorer.heads.items()}
-    groups |= {NOVELTY: vars(scorer.novelty)} if scorer.novelty else {}
-    # Cloned, since safetensors refuses tensors that share memory.
-    tensors = {f"{g}/{name}": x.clone() for g, group in groups.items() for name, x in group.items()}
-    names.write_weights(folder / names.HEADS, tensors)
+    names.write_weights(folder / names.HEADS, scorer.tensors())
     body = {
         "spec": classifier.spec.to_dict(),
         "parts": parts,
-        "frozen": {name: getattr(scorer, name) for name in ("margins", "effort", "tuned_weight")},
+        "frozen": scorer.settings(),
         "calibration": asdict(classifier.calibration),
         "about": dict(classifier.about),
         "trained_on": " ".join(sorted(classifier.trained_on)),
@@ -275,6 +266,7 @@ class Stored:
         )
 
     def classifier(self, scorer: Frozen | FineTuned) -> Classifier:
+        """Returns the model, given the scorer that was made of its weights."""
         return Classifier(scorer, self.calibration, self.about, self.trained_on, self.rows())
 
     def open_part(
@@ -298,19 +290,13 @@ class Stored:
         return part
 
     def frozen_scorer(self, device: str, precision: str, *, mapped: bool, compile: bool) -> Frozen:
+        """Puts a frozen model's parts and heads together."""
         record, spec = self.record, self.spec
         if spec is None or record.files is None:
             raise UserError(f"{record.folder} holds no trained model. Check the path.")
-        groups: dict[str, dict[str, Tensor]] = {}
-        for key, tensor in names.read_weights(record.verified(names.HEADS)).items():
-            group, _, name = key.partition("/")
-            groups.setdefault(group, {})[name] = tensor.clone()
-        novelty = Novelty(**groups.pop(NOVELTY)) if NOVELTY in groups else None
-        heads = {name: Head.from_tensors(spec.kind, group) for name, group in groups.items()}
+        tensors = names.read_weights(record.verified(names.HEADS))
         parts = {
             key: self.open_part(key, device, precision, mapped=mapped, compile=compile)
             for key in self.parts
         }
-        own = record.body["frozen"]
-        margins = tuple(own["margins"])
-        return Frozen(spec, parts, heads, margins, own["effort"], own["tuned_weight"], novelty)
+        return Frozen.restore(spec, parts, record.body["frozen"], tensors)

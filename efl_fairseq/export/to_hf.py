@@ -32,7 +32,7 @@ from efl_fairseq.network.families import FAMILIES
 from efl_fairseq.network.packing import TokenSequence
 from efl_fairseq.zoo.card import CardPart
 from efl_fairseq.zoo.folder import WEIGHTS, write_weights
-from efl_fairseq.zoo.hf_names import their_name
+from efl_fairseq.zoo.hf_names import their_config, their_name
 from efl_fairseq.zoo.manifest import Calibration
 
 logger = logging.getLogger(__name__)
@@ -44,15 +44,6 @@ ARCHITECTURES = {
     "bert": "Bert",
     "mpnet": "MPNet",
     "deberta-v2": "DebertaV2",
-}
-# What makes transformers' DeBERTa the third version, which is the one that the package runs.
-DEBERTA_V3: dict[str, Any] = {
-    "relative_attention": True,
-    "position_biased_input": False,
-    "pos_att_type": ["p2c", "c2p"],
-    "share_att_key": True,
-    "norm_rel_ebd": "layer_norm",
-    "type_vocab_size": 0,
 }
 # transformers takes a pass for each text and label, so with many labels fewer texts are checked.
 MOST_PAIRS, PAIRS_AT_ONCE = 1000, 16
@@ -150,12 +141,9 @@ def _of_finetuned(classifier: Classifier, scorer: FineTuned) -> tuple[FineTuned,
 
 def _config(held: FineTuned) -> Any:
     spec, encoder, tokenizer = held.spec, held.manifest.encoder, held.formulation.tokenizer
-    kind, settings = encoder.family, {"type_vocab_size": 1 if encoder.separator is None else 2}
-    if encoder.family == "roberta" and tokenizer.unigram:
-        kind = "xlm-roberta"
-    elif encoder.family == "deberta":
-        sizes = {"position_buckets": encoder.position_buckets, "pooler_hidden_size": encoder.width}
-        kind, settings = "deberta-v2", DEBERTA_V3 | sizes
+    settings = {"type_vocab_size": 1 if encoder.separator is None else 2} | their_config(encoder)
+    kind = "xlm-roberta" if encoder.family == "roberta" and tokenizer.unigram else encoder.family
+    kind = settings.pop("model_type", kind)
     names, problem = spec.labels or ("value",), "single_label_classification"
     if held.manifest.scoring.head == "entailment":
         names = NLI_LABELS[held.manifest.heads["entailment"]]
