@@ -139,9 +139,10 @@ def _write(classifier: Classifier, folder: Path, slim: bool, name: str = "FOLDER
         _write_frozen(folder, classifier, scorer, listed, form)
     else:
         _write_finetuned(folder, classifier, scorer, listed, form)
-    usage = usage_of(classifier.spec, name, slim=slim, has_rows=bool(classifier.rows))
-    card = model_card(classifier.spec, classifier.about, card_parts(scorer), usage)
-    write_text(folder / names.CARD, card)
+    parts = card_parts(scorer)
+    borrows = slim and any(part.origin for part in parts)
+    usage = usage_of(classifier.spec, name, slim=borrows, has_rows=bool(classifier.rows))
+    write_text(folder / names.CARD, model_card(classifier.spec, classifier.about, parts, usage))
 
 
 def _row_fields(row: Example) -> dict[str, Any]:
