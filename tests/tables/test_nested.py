@@ -29,6 +29,7 @@ DOCUMENTS = {
         "hits": {"total": 12, "hits": [{"_id": n, "_source": r} for n, r in enumerate(RECORDS)]}
     },
     "edges": {"data": {"issues": {"edges": [{"node": record} for record in RECORDS]}}},
+    "attributes": {"data": [{"attributes": {"body": t, "team": x}} for t, x in ONE.items()]},
     "by id": {"tickets": {f"t{n}": record for n, record in enumerate(RECORDS)}},
     "typed": {"Items": [{key: {"S": v} for key, v in record.items()} for record in RECORDS]},
     "fields": {
@@ -200,6 +201,9 @@ def test_chats_and_completions(read, save, texts_of, shape):
     rows = [CHATS[shape](*row) for row in ONE.items()]
     assert labels_of(read("a.jsonl", rows)) == ONE
     assert texts_of(save("a.json", rows)) == list(ONE)
+    if shape != "bare turns":
+        assert labels_of(read("a.json", [{"page": 1, "chats": rows}])) == ONE
+        assert labels_of(read("a.json", {"chats": rows})) == ONE
 
 
 def test_a_label_that_ends_like_a_stop_sequence_stays_whole(read):

@@ -81,6 +81,13 @@ SPREAD = {
     "flattened": spread("text", "tags/0", "tags/1"),
     "ordinal": spread("Feedback", "Primary theme", "Secondary theme"),
     "repeated, with an unusual name": spread("Summary", "Component/s", "Component/s"),
+    "lettered": spread("text", "Topic A", "Topic B"),
+    "boxes and nothing else": [row[1:] for row in ticked("{}")],
+    "boxes that hold codes": [
+        ["Respondent", "What went wrong?", "Which apply?", "", ""],
+        ["", "Open-Ended Response", *CLASSES],
+        *([*row[:2], *(c and CLASSES.index(c) + 1 for c in row[2:])] for row in ticked("")[1:]),
+    ],
     "unnamed": spread("text", "labels", ""),
     "ragged under a header": [("text", "labels"), *spread(width=0)],
     "ragged after a split": [

@@ -22,7 +22,7 @@ _NOT_WORDING = re.compile(r"""\[['"{\[]|\{['"]|\d[\w/. -]{5,15}\d:\d\d[\w:. +-]{
 # What a file for tuning a language model puts after every prompt, and after every completion.
 _STOP_SEQUENCE = re.compile(
     r"(?:\s*(?:<[^<>\s]+>|\[[A-Z]+\]|[\s_](?:END|STOP|EOS)|[#=>*~|-]{2,}(?![#=>*~|-]))"
-    r"|\n[^\n:]{1,30}:)+\Z"
+    r"|\n[^\n:]{1,30}(?::|->))+\Z"
 )
 
 
@@ -132,9 +132,10 @@ class Column:
 
     @property
     def is_box(self) -> bool:
-        """Says whether it stands for one option, and holds its name where that was ticked."""
+        """Says whether it stands for one option, and holds its name or code where ticked."""
         ticks = self.distinct - names.NO
-        return len(ticks) == 1 and not self.is_flag and any(map(str.isalpha, min(ticks)))
+        is_worded = " - " in self.wording or any(map(str.isalpha, "".join(ticks)))
+        return len(ticks) == 1 and is_worded and not self.is_flag
 
     @cached_property
     def is_measure(self) -> bool:

@@ -190,33 +190,27 @@ def _object_lists(node: dict[str, Any], path: str = "") -> Iterator[tuple[str, l
 def _record_lists(document: dict[str, Any], request: Request) -> dict[str, list[Any]]:
     """Returns the lists of objects that may be a document's rows, by their dotted paths."""
     lists = {} if _is_keyed(document) else dict(_object_lists(document))
-    asked = request.options
-    if chosen := {
-        path: records
-        for path, records in lists.items()
-        if asked.split in (path, path.rpartition(".")[2])
-        or any(name.startswith(f"{path}.") for name in asked.text_columns)
-    }:
-        return chosen
-    with_text = {path: records for path, records in lists.items() if holds_text(records[:50])}
-    usual = [path for path in lists if names.ends_with(path.rpartition(".")[2], names.RECORDS)]
-    if _is_one_row(document) or not with_text:
-        # Its own text may be only a description of the data, or a service's "OK".
-        lists = {
-            path: records
-            for path, records in (with_text or ({} if holds_text(document) else lists)).items()
-            if path in usual or _has_key(records[0], names.CLEAR_LABEL) or not with_text
-        }
-        if _has_key(document, names.CLEAR_LABEL) and _is_one_row(document):
+    options, keys = request.options, {path: path.rpartition(".")[2] for path in lists}
+    for path in lists:
+        is_named = any(name.startswith(f"{path}.") for name in options.text_columns)
+        if is_named or options.split in (path, keys[path]):
+            return {path: lists[path]}
+    usual = [path for path in lists if names.ends_with(keys[path], names.RECORDS)]
+    paths = [path for path in lists if holds_text(lists[path][:50])]
+    if _is_one_row(document):
+        if _has_key(document, names.CLEAR_LABEL):
             return {}
-    else:
-        lists = with_text
-    if len(best := [path for path in usual if path in lists]) != 1 or len(lists) == 1:
-        return lists
-    others = listed(path for path in lists if path != best[0])
-    if with_text:
+        # Its own text may be only a description of the data, or a service's "OK".
+        paths = [
+            path for path in paths if path in usual or _has_key(lists[path][0], names.CLEAR_LABEL)
+        ]
+    elif not holds_text(document):
+        paths = usual or list(lists)
+    if len(paths) > 1 and len(best := [path for path in paths if path in usual]) == 1:
+        others = listed(path for path in paths if path not in best)
         request.warnings.append(f"Read {best[0]!r} and not {others}. --split chooses another.")
-    return {best[0]: lists[best[0]]}
+        paths = best
+    return {path: lists[path] for path in paths}
 
 
 def _class_names(document: dict[str, Any]) -> dict[str, dict[str, str]]:

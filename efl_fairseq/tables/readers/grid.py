@@ -151,6 +151,7 @@ def _differs(row: Cells, below: list[Cells]) -> bool:
     if len(filled) < 2 or not below:
         return False
     over_numbers = over_classes = over_prose = is_prose = False
+    options = 0
     for position, cell in enumerate(row):
         column = [other[position] for other in below if other[position]]
         if not cell or not column:
@@ -158,6 +159,7 @@ def _differs(row: Cells, below: list[Cells]) -> bool:
         keys = set(map(label_key, column))
         if keys == {label_key(cell)} and len(column) < len(below):
             # An option's column holds its own name where it was ticked.
+            options += 1
             continue
         if label_key(cell) in keys or parse_number(cell) is not None:
             return False
@@ -168,7 +170,8 @@ def _differs(row: Cells, below: list[Cells]) -> bool:
         over_classes |= is_classes or names.ends_with(cell, names.LABEL)
         over_prose |= _is_heading(cell, column) or names.ends_with(cell, names.TEXT)
         is_prose |= count_words(cell) > 3 or cell[-1] in ".!?"
-    if over_numbers or (over_classes and over_prose):
+    names_options = options > 1 and all(cell and cell[-1] not in ".!" for cell in row)
+    if over_numbers or names_options or (over_classes and over_prose):
         return True
     if is_prose or not (over_classes or over_prose):
         return False

@@ -71,7 +71,8 @@ class LabelReader:
     def _across(self, rows: list[Row], columns: Sequence[Column]) -> list[Names | None]:
         """Reads columns that each stand for one label, or that each hold one of a row's labels."""
         filled = [column for column in columns if column.values]
-        are_flags = 2 * sum(column.is_flag for column in filled) >= len(filled)
+        marked = [c for c in filled if c.is_flag or (c.is_box and c.values[0].isdigit())]
+        are_flags = 2 * len(marked) >= len(filled)
         self.lists_are_classes |= not are_flags
         sets: list[Names | None] = [None] * len(rows)
         for column in columns:
@@ -81,11 +82,11 @@ class LabelReader:
                     continue
                 if (key := label_key(text)) in names.NO and (are_flags or is_box):
                     given: Names = ()
-                elif is_box or not are_flags:
+                elif not are_flags or (is_box and not key.isdigit()):
                     given = label_sets.as_list(text) or label_sets.split_cell(
                         text, self.options.label_separator
                     )
-                elif key in names.YES:
+                elif is_box or key in names.YES:
                     given = (column.name,)
                 else:
                     raise UserError(

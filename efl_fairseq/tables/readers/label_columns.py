@@ -7,6 +7,7 @@ one question. A candidate is then chosen by its name or, failing that, by its re
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from statistics import mean
 
 from efl_fairseq.corpus.cells import count_words, parse_number
@@ -20,9 +21,10 @@ from efl_fairseq.tables.readers.table import ReadOptions
 from efl_fairseq.tables.readers.text_columns import TextColumns
 
 # Enough for any sheet. JSON may have as many columns as rows.
-_MOST_CANDIDATES = 100
+_MOST_CANDIDATES, _MOST_GROUPED = 100, 1000
 _ORDINALS = names.word_set(
-    "first second third fourth fifth 1st 2nd 3rd main primary secondary tertiary additional extra"
+    "first second third fourth fifth 1st 2nd 3rd main primary secondary tertiary additional extra "
+    "other a b c d e"
 )
 # `Topics [billing]`, `Topics (choice=billing)` and `Which topics apply? - billing`.
 _OPTION = re.compile(r"(.+?)(?: ?\[(\D.*)\]| \(choice=(.+)\)| - (?:Selected Choice - )?(.+))", re.S)
@@ -54,7 +56,9 @@ def choose_labels(
     rest = [column for column in columns if column not in texts.all and not column.is_tools]
     inner = [column for column in rest if column.route]
     kind = spec.kind if spec else options.kind
-    outer = [c for c in rest if not c.route and not names.is_guess(c.title)]
+    # What stands beside a text inside an object is as much the row's as the text is.
+    levels = ((), texts.first[0].route[:-1])
+    outer = [c for c in rest if c.route[:-1] in levels and not names.is_guess(c.title)]
     free = _grouped(outer, kind == "multilabel")
     is_guessed = False
     if options.label_columns:
@@ -140,50 +144,50 @@ def _is_unnamed(column: Column) -> bool:
 def _stem(column: Column) -> str:
     """Returns the name that `Tag 1`, `tags[2]` and `Secondary tag` share."""
     is_repeated = column.wording and column.title.startswith(column.wording)
-    words = names.words_of(
-        re.sub(r"(?<=\D)\d+$", "", column.wording if is_repeated else column.title)
-    )
+    name = column.wording if is_repeated else column.title
+    words = names.words_of(re.sub(r"(?<=\D)\d+$", "", name))
     return " ".join(word for word in words if not (word.isdigit() or word in _ORDINALS))
 
 
 def _grouped(columns: list[Column], is_multilabel: bool) -> list[Column]:
     """Puts one column, which has them as its parts, in place of those that belong together."""
-    groups: dict[tuple[str, object], list[Column]] = defaultdict(list)
-    key: tuple[str, object] = ("", None)
-    for column in columns[: 10 * _MOST_CANDIDATES]:
-        is_next = bool(groups) and groups[key][-1].number == column.number - 1
-        question, option = _option(column)
+    grouped = columns[_MOST_GROUPED:]
+    for (bond, name), parts in _runs(columns[:_MOST_GROUPED]).items():
+        first, filled = parts[0], [part for part in parts if part.values]
+        is_group = len(filled) > 1 and (bond == "question" or _are_apart(filled))
+        if not is_group or (bond == "stem" and not _are_spread(filled, is_multilabel)):
+            grouped += parts
+            continue
+        title = name if bond == "question" else first.title
+        cells = [cell for part in parts for cell in part.cells]
+        grouped.append(replace(first, title=title, cells=cells, wording=name, parts=parts))
+    return sorted(grouped, key=lambda column: column.number)
+
+
+def _runs(columns: list[Column]) -> dict[tuple[str, str], list[Column]]:
+    """Sorts the columns by what may bind them: a question, a name's stem, or being tick boxes."""
+    runs: dict[tuple[str, str], list[Column]] = defaultdict(list)
+    key = ("", "")
+    for column in columns:
+        bond = key[0] if runs and runs[key][-1].number == column.number - 1 else ""
+        (question, option), stem = _option(column), _stem(column)
         varies = len(column.distinct) > 1 or len(column.values) < len(column.rows)
         # What people write under "Other" is no option, even if only one of them does.
         is_box = column.is_box and varies and not option.startswith("Other")
-        if question and (
-            is_box or (column.is_flag and varies) or label_key(option) in column.distinct
-        ):
+        is_ticked = is_box or (column.is_flag and varies) or label_key(option) in column.distinct
+        continues = (is_box or not column.values) if bond == "boxes" else _is_unnamed(column)
+        if question and is_ticked:
             key = ("question", question)
         elif column.is_flag or column.is_measure or column.holds_objects:
-            key = ("alone", column)
-        elif (is_next and key[0] == "boxes" and (is_box or not column.values)) or (
-            is_next and key[0] == "stem" and _is_unnamed(column)
-        ):
+            key = ("alone", column.name)
+        elif continues and bond in ("boxes", "stem"):
             pass
-        elif is_box and ("stem", _stem(column)) not in groups and not _is_named(_stem(column)):
-            key = ("boxes", column)
+        elif is_box and ("stem", stem) not in runs and not _is_named(stem):
+            key = ("boxes", column.name)
         else:
-            key = ("stem", column if _is_unnamed(column) else _stem(column))
-        groups[key].append(column)
-    grouped = columns[10 * _MOST_CANDIDATES :]
-    for (how, name), parts in groups.items():
-        filled = [part for part in parts if part.values]
-        if how == "stem":
-            is_group = len(filled) > 1 and _are_spread(filled, is_multilabel)
-        else:
-            is_group = len(filled) > 1 and (how == "question" or _are_apart(filled))
-        first, cells = parts[0], [cell for part in parts for cell in part.cells]
-        title = name if how == "question" and isinstance(name, str) else first.title
-        wording = name if how == "stem" and isinstance(name, str) else ""
-        group = Column(first.name, title, first.number, cells, first.rows, wording, parts=parts)
-        grouped += [group] if is_group else parts
-    return sorted(grouped, key=lambda column: column.number)
+            key = ("stem", column.name if _is_unnamed(column) else stem)
+        runs[key].append(column)
+    return runs
 
 
 def _is_named(name: str) -> bool:
@@ -201,7 +205,7 @@ def _are_spread(parts: list[Column], is_multilabel: bool) -> bool:
     """Says whether columns with one name, or with none, each hold another of a row's labels."""
     first, later = parts[0], parts[1:]
     is_wordy = mean(map(count_words, first.values)) >= 6
-    if first.is_bookkeeping or is_wordy or not _are_apart(parts):
+    if first.is_bookkeeping or is_wordy:
         return False
     is_named = _is_named(_stem(first)) or (later[0].wording == first.title != "")
     if any(first.distinct & part.distinct for part in later):
@@ -341,13 +345,16 @@ def _unnamed(
 def _no_labels(doubts: dict[Column, str | None], others: list[Column]) -> str:
     """Says why there are no labels, and which column might hold them after all."""
     inner = [c for c in _usable(others) if c.route and c.repeats and len(c.distinct) > 1]
-    for column in [*(c for c in inner if not _doubt(c, others)), *doubts]:
-        return (
-            f"There is no column of labels: {shown([column])} "
-            f"{doubts.get(column, 'is inside an object')}. "
-            f"If it is the label after all, give --label-column {column.argument}."
-        )
-    return "There is no column of labels beside the text."
+    doubts = {
+        column: "is inside an object" for column in inner if not _doubt(column, others)
+    } | doubts
+    if not doubts:
+        return "There is no column of labels beside the text."
+    column = next(iter(doubts))
+    return (
+        f"There is no column of labels: {shown([column])} {doubts[column]}. "
+        f"If it is the label after all, give --label-column {column.argument}."
+    )
 
 
 def _doubt(column: Column, others: Sequence[Column]) -> str | None:

@@ -30,6 +30,7 @@ from efl_fairseq.tables.readers.table import (
 _SPEAKERS = dict.fromkeys(("user", "human"), "user") | dict.fromkeys(
     ("assistant", "model", "gpt", "chatbot", "bot"), "assistant"
 )
+_SPEECH = ("content", "value", "parts", "text", "message")
 # A reply of more words is an answer, and no label.
 _LABEL_WORDS = 8
 # Lists whose items are pieces of one text or of its annotation, and never rows.
@@ -48,7 +49,7 @@ def with_inner_texts(table: Table, request: Request, expected: Iterable[str]) ->
     for _ in range(MAX_NESTING):
         table = _with_chat(_with_routes(table, _wrapped(table)), request.warnings)
         # A dotted name may start from the top of the document, or from any list on the way.
-        shortened = {n: n.removeprefix(f"{path}.") for n in asked for path in paths if _in(n, path)}
+        shortened = {n: n[len(p) + 1 :] for n in asked for p in paths if n.startswith(f"{p}.")}
         texts = [shortened.get(name, name) for name in request.options.text_columns]
         if not (route := _list_of_texts(table, texts, [shortened.get(n, n) for n in expected])):
             break
@@ -64,10 +65,6 @@ def with_inner_texts(table: Table, request: Request, expected: Iterable[str]) ->
         if name not in table.columns and any(_follow(r.fields, route) is not None for r in head):
             routes[name] = route
     return _with_routes(replace(table, routes=routes), routes)
-
-
-def _in(name: str, path: str) -> bool:
-    return bool(path) and name.startswith(f"{path}.")
 
 
 def with_inner_labels(
@@ -231,23 +228,30 @@ def _unrolled(table: Table, route: Route) -> Table:
 
 def chat_turns(value: object) -> Iterator[tuple[str, str]]:
     """Yields who speaks, "user" or "assistant", and what, for each turn of a chat in the value."""
-    if isinstance(value, dict):
-        role = next((value[key] for key in ("role", "from", "author") if key in value), None)
-        if isinstance(role, str) and role.lower() in _SPEAKERS:
-            keys = ("content", "value", "parts", "text", "message")
-            said = _leaves({key: value[key] for key in keys if key in value}, ())
-            pieces = [leaf for route, _, leaf in said if route[-1] in keys and type(leaf) is str]
-            yield from [(_SPEAKERS[role.lower()], "\n".join(pieces))] if pieces else []
-            return
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, list):
+        yield from filter(None, map(_turn, value))
+    elif turn := _turn(value):
+        yield turn
+    elif isinstance(value, dict):
+        for inner in value.values():
             yield from chat_turns(inner)
+
+
+def _turn(value: object) -> tuple[str, str] | None:
+    if not isinstance(value, dict):
+        return None
+    role = next((str(value[key]) for key in ("role", "from", "author") if key in value), "")
+    if not (speaker := _SPEAKERS.get(role.lower())):
+        return None
+    said = _leaves({key: value[key] for key in _SPEECH if key in value}, ())
+    pieces = [leaf for route, _, leaf in said if route[-1] in _SPEECH and isinstance(leaf, str)]
+    return (speaker, "\n".join(pieces)) if pieces else None
 
 
 def _with_chat(table: Table, warnings: list[str]) -> Table:
     """Adds the columns `text`, for what the user says, and `assistant`, for the last reply."""
     head = table.peek()
-    speakers = {who for row in head for who, _ in chat_turns(list(row.fields.values()))}
+    speakers = {who for row in head for who, _ in chat_turns(row.fields)}
     if "user" not in speakers or any(
         column.key in names.TEXT - {"prompt"} and column.words
         for column in profile_table(table, head)
@@ -257,7 +261,7 @@ def _with_chat(table: Table, warnings: list[str]) -> Table:
     def rows() -> Iterator[Row]:
         shots = Tally()
         for row in table.rows:
-            turns = list(chat_turns(list(row.fields.values())))
+            turns = list(chat_turns(row.fields))
             questions = [said for who, said in turns if who == "user"]
             replies = [said for who, said in turns if who == "assistant"]
             if questions[1:] and replies and max(map(count_words, replies)) <= _LABEL_WORDS:
