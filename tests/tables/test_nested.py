@@ -30,6 +30,7 @@ DOCUMENTS = {
     },
     "edges": {"data": {"issues": {"edges": [{"node": record} for record in RECORDS]}}},
     "attributes": {"data": [{"attributes": {"body": t, "team": x}} for t, x in ONE.items()]},
+    "labelled messages": {"messages": [record | {"from": "user"} for record in RECORDS]},
     "by id": {"tickets": {f"t{n}": record for n, record in enumerate(RECORDS)}},
     "typed": {"Items": [{key: {"S": v} for key, v in record.items()} for record in RECORDS]},
     "fields": {

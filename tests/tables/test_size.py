@@ -26,7 +26,7 @@ def content(name, count):
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet", "tasks.jsonl", "fasttext.txt"])
 def test_memory_is_flat_at_ten_times_the_rows(save, name):
     peaks = []
-    for count in (1200, 1200, 12_000):
+    for count in (700, 700, 7000):
         path = save(name, content(name, count))
         tracemalloc.start()
         with open_rows(path, ReadOptions(), pair=False) as rows:

@@ -241,7 +241,8 @@ def _turn(value: object) -> tuple[str, str] | None:
     if not isinstance(value, dict):
         return None
     role = next((str(value[key]) for key in ("role", "from", "author") if key in value), "")
-    if not (speaker := _SPEAKERS.get(role.lower())):
+    # A message with a label of its own is a row.
+    if not (speaker := _SPEAKERS.get(role.lower())) or names.CLEAR_LABEL & value.keys():
         return None
     said = _leaves({key: value[key] for key in _SPEECH if key in value}, ())
     pieces = [leaf for route, _, leaf in said if route[-1] in _SPEECH and isinstance(leaf, str)]
