@@ -51,6 +51,7 @@ def options_from(given: Mapping[str, Any]) -> Options:
         device=device,
         precision=precision,
         none_of_these=bool(given["none_of_these"]),
+        effort=effort,
         warm_start=False,
         progress=bool(given["verbose"]),
     )

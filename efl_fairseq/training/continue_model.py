@@ -26,8 +26,9 @@ logger = logging.getLogger(__name__)
 
 # What a continued model keeps of the earlier one's `about`, unless it is told otherwise.
 INHERITED = ("text_columns", "pair_column", "python_columns", "python_labels")
-# In `about`: the digests of the corrected rows, and whether the class weights were "balanced".
-CORRECTIONS, BALANCED = "corrections", "balanced"
+# In `about`: the digests of the corrected rows, and of the rows that accuracy may not be measured
+# on, as their labels may echo a model's suggestions; and whether class weights were "balanced".
+CORRECTIONS, UNMEASURED, BALANCED = "corrections", "unmeasured", "balanced"
 
 
 def stored_model(model: str | None) -> "Stored | None":
@@ -82,6 +83,7 @@ def specify(
         stored = None
     earlier = stored.spec if stored else None
     data = replace(data, outsiders=[*options.outsiders, *data.outsiders])
+    unmeasured = _unmeasured(data, options, stored)
     emptied: Collection[str] = ()
     if stored and earlier:
         data, emptied = _with_stored_rows(as_task(data, earlier), stored, earlier, options)
@@ -103,13 +105,30 @@ def specify(
         lone_description=RECIPES[options.recipe].follows_paper,
     )
     corrections = options.corrections | data.corrections
-    about = dict(options.about)
-    if corrections:
-        about[CORRECTIONS] = " ".join(sorted(corrections))
+    digests = {CORRECTIONS: corrections, UNMEASURED: unmeasured}
+    about: dict[str, Any] = {name: " ".join(sorted(x)) for name, x in digests.items() if x}
     if options.class_weight == BALANCED:
         about[BALANCED] = True
-    options = replace(options, outsiders=data.outsiders, corrections=corrections, about=about)
+    options = replace(
+        options,
+        outsiders=data.outsiders,
+        corrections=corrections,
+        measured_on=_digests(data) - unmeasured if unmeasured else None,
+        about={**options.about, **about},
+    )
     return data.examples, spec, options
+
+
+def _digests(data: Dataset) -> frozenset[str]:
+    return frozenset(row.digest() for row in (*data.examples, *data.outsiders))
+
+
+def _unmeasured(data: Dataset, options: Options, stored: "Stored | None") -> frozenset[str]:
+    """Returns the digests of the rows, new and stored, whose labels would flatter the model."""
+    new = _digests(data)
+    measured = (new if options.measured_on is None else options.measured_on) - data.guesses
+    earlier = stored.about.get(UNMEASURED, "").split() if stored else ()
+    return new.union(earlier) - measured
 
 
 def as_task(data: Dataset, spec: TaskSpec) -> Dataset:

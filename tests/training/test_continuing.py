@@ -5,11 +5,14 @@ from dataclasses import replace
 
 import pytest
 
+from efl_fairseq.classifier.storing import save
 from efl_fairseq.corpus.dataset import assemble, misspellings
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
+from efl_fairseq.training import train as training
 from efl_fairseq.training.continue_model import as_task, joined
+from efl_fairseq.training.options import Options
 from tests.tiny import tagged, tickets, write_csv
 
 OLD, NEW = tickets(6, ("billing", "delivery")), tickets(6, ("login",))
@@ -179,6 +182,15 @@ def test_a_persons_label_wins_whatever_the_order_of_the_files():
         assert [labels.get(row.text) for row in OLD[:4]] == ["login", "delivery", "login", None]
         assert len(data.examples) + len(data.outsiders) == len(OLD)
         assert data.corrections == {OLD[index].digest() for index in (0, 2, 3)}
+
+
+def test_labels_that_may_echo_a_model_are_never_measured_on(nli, tmp_path):
+    fair = frozenset(row.digest() for row in OLD[:4])
+    options = Options("instant", str(nli), measured_on=fair)
+    save(training.train(assemble(OLD, "classification"), options), tmp_path / "old")
+    new = replace(assemble([*NEW, OLD[4]], "classification"), guesses=frozenset([NEW[0].digest()]))
+    _, _, options = training.prepare(new, Options("instant", str(tmp_path / "old")), None)
+    assert options.measured_on == {row.digest() for row in (*OLD[:5], *NEW[1:])}
 
 
 def test_a_projects_rows_are_read_as_the_models_task():
