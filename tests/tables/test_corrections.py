@@ -197,3 +197,10 @@ def test_what_cannot_be_told_from_a_guess_is_said(read):
     with pytest.raises(UserError, match="give --label-column label"):
         read("out.csv", rows)
     assert read("out.csv", rows, label_columns=("label",)).labels == {"billing": 6}
+
+
+def test_earlier_labels_in_several_columns_are_all_kept(read):
+    rows = compared("billing", {}, {"billing": 0.9, "delivery": 0.4, "login": 0.3})
+    rows = [{"Tag 1": "login", "Tag 2": "delivery" * (row["text"] == A), **row} for row in rows]
+    right = dict.fromkeys(TEXTS, ("login",)) | {A: ("delivery", "login")}
+    assert labels_of(read("out.csv", rows)) == right

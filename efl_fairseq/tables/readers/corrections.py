@@ -299,7 +299,8 @@ class _Review:
             elif column.name.lower() == "input_label" and not is_asked:
                 self.earlier.append(column)
             elif (is_named and column.words < 6) or self._holds_labels(column):
-                is_later = is_named or is_asked or column.number > first or column.is_sparse
+                is_inserted = column.is_sparse and not output.is_multilabel
+                is_later = is_named or is_asked or column.number > first or is_inserted
                 (self.corrections if is_later else self.earlier).append(column)
 
     def _holds_labels(self, column: Column) -> bool:
@@ -345,6 +346,9 @@ class _Review:
         if not given:
             earlier = (c.name for c in self.earlier if not self._is_earlier_guess(row, c))
             given = list(filter(cell_text, map(row.fields.get, earlier)))
+            if given and output.is_multilabel:
+                # The sheet may have had a row's labels in several columns.
+                given = [[name for cell in given for name in output.labels(cell)]]
         for cell in map(self._cell, given):
             is_struck_out = not cell_text(cell) and _key(row, output.model_label)
             yield {question: cell}, "rejected" if is_struck_out else None

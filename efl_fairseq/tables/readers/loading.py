@@ -34,7 +34,7 @@ _EXPORT_READERS = (
     labelling_tools.read_spacy,
     label_studio.read_flat,
 )
-_SAMPLE_ROWS = 5_000
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 5_000, 1_000
 _DESCRIPTION = names.TEXT | {"descriptions", "hypothesis", "definition", "meaning"}
 _SHAPES = "Give a JSON object, a table of label and description, or lines of LABEL=TEXT."
 
@@ -114,7 +114,7 @@ def _sample(rows: list[Row]) -> list[Row]:
     sample, seen = [], set[str]()
     for index, row in enumerate(rows):
         new = [name for name in row.fields.keys() - seen if row.fields[name] not in (None, "")]
-        if new or index // 50 % step == 0:
+        if (new and len(seen) < _SAMPLE_COLUMNS) or index // 50 % step == 0:
             sample.append(row)
             seen.update(new)
     return sample
