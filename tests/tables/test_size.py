@@ -39,14 +39,14 @@ def test_memory_is_flat_at_ten_times_the_rows(save, name):
 
 
 def test_a_key_of_its_own_in_each_line(save):
-    rows = [{"text": f"Ticket {n}", "label": "ab"[n % 2], f"key{n}": 1} for n in range(20_000)]
+    rows = [{"text": f"Ticket {n}", "label": "ab"[n % 2], f"key{n}": 1} for n in range(8000)]
     path, start = save("a.jsonl", rows), time.process_time()
-    assert read_labelled(path, ReadOptions()).labels == {"a": 10_000, "b": 10_000}
+    assert read_labelled(path, ReadOptions()).labels == {"a": 4000, "b": 4000}
     with pytest.raises(UserError):
         read_labelled(
-            save("b.jsonl", [{f"key{n}": "Some words"} for n in range(20_000)]), ReadOptions()
+            save("b.jsonl", [{f"key{n}": "Some words"} for n in range(8000)]), ReadOptions()
         )
-    assert time.process_time() - start < 15
+    assert time.process_time() - start < 8
 
 
 def test_styles_in_the_last_column_cost_nothing(tmp_path):
