@@ -58,7 +58,7 @@ class EntailmentDataset(ItemDataset):
         self.split, self.formulation = split, formulation
         self.mean_weight = statistics.fmean(row.weight for row in split.examples) or 1.0
         # A prompt changes a text's tokens, so the stored ones do not serve.
-        self._ids = list(map(formulation.encode, split.examples)) if formulation.edits_text else []
+        self._ids = formulation.encode_all(split.examples) if formulation.edits_text else []
 
     def __len__(self) -> int:
         return len(self.split.examples)

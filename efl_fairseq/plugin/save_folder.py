@@ -1,5 +1,6 @@
 """A training run's save folder: whose it is, when it is written to, and what is left in it."""
 
+import logging
 import time
 from argparse import Namespace
 from dataclasses import replace
@@ -26,6 +27,8 @@ from efl_fairseq.zoo.folder import (
 )
 from efl_fairseq.zoo.manifest import Manifest
 from efl_fairseq.zoo.resolve import short_name
+
+logger = logging.getLogger(__name__)
 
 FORMAT = Format("efl-run", 1)
 RECORD, LAST = "run.json", "checkpoint_last.pt"
@@ -127,9 +130,11 @@ class SaveFolder:
             state["model"] = WEIGHTS
             del state["task_state"]["tokenizer"]
         self._save_last(state)
+        logger.info("Saved the model in %s", self.path)
 
     def _save_last(self, state: dict[str, Any]) -> None:
         checkpoint_utils.torch_persistent_save(utils.move_to_cpu(state), str(self.path / LAST))
+        logger.info("Saved checkpoint %s", self.path / LAST)
         self.saved_at = time.monotonic()
 
     def snapshot(self, trainer: Any) -> tuple[Manifest, dict[str, Tensor]]:

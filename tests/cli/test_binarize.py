@@ -1,4 +1,7 @@
-from tests.tiny import tickets, write_csv
+import json
+
+from efl_fairseq.plugin.binarized import Binarized
+from tests.tiny import WORDS, tickets, write_csv
 
 
 def test_overwriting_spares_a_file_of_the_users(efl, nli, tmp_path):
@@ -11,3 +14,12 @@ def test_overwriting_spares_a_file_of_the_users(efl, nli, tmp_path):
     (tmp_path / "bin" / "notes.txt").write_text("mine")
     assert "would be lost" in efl.refusal(*command, "--overwrite")
     assert (tmp_path / "bin" / "notes.txt").read_text() == "mine"
+
+
+def test_a_task_folders_about_file_gives_the_descriptions(efl, nli, tmp_path):
+    data, about = write_csv(tmp_path / "train.csv", tickets()), tmp_path / "about.json"
+    described = {label: f"It is about {label}." for label in WORDS}
+    about.write_text(json.dumps({"descriptions": described, "multi_label": False}))
+    efl("binarize", data, "--descriptions", about, "--model", nli, "-o", tmp_path / "bin")
+    spec = Binarized(tmp_path / "bin").spec
+    assert dict(zip(spec.labels, spec.descriptions, strict=True)) == described

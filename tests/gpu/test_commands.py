@@ -32,7 +32,9 @@ def test_a_recipe_trains_predicts_and_exports_in_fp16(gpu, efl, nli, tmp_path, r
 
 
 def test_the_gpu_check_passes_on_roberta_and_deberta(gpu, efl, monkeypatch):
-    small = gpu_check.Size(2, 64, 400, learning_rate=1e-3, epochs=12, timed_rows=4)
+    small = gpu_check.Size(
+        1, 64, 400, 1.5e-3, epochs=20, timed_epochs=1, timed_rows=4, most_words=24
+    )
     monkeypatch.setattr(gpu_check, "Size", lambda: small)
     with mock.patch.dict(os.environ):
         report = json.loads(efl("gpu-check"))
@@ -45,7 +47,8 @@ def test_the_gpu_check_passes_on_roberta_and_deberta(gpu, efl, monkeypatch):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("family", ["roberta", "deberta"])
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_half_precision_converges_and_agrees_on_a_real_gpu(family, precision):
+def test_half_precision_converges_and_agrees_on_a_real_gpu(monkeypatch, family, precision):
+    monkeypatch.setenv("USE_HUB_KERNELS", "0")
     size = gpu_check.Size(timed_rows=64)
     for findings in gpu_check.check(family, size, precision, "cuda", compile=False):
         assert all(findings.get("checks", {}).values()), findings

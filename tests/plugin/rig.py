@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import sys
 from unittest import mock
 
@@ -45,9 +44,9 @@ def validation_line(data, path):
     return [str(data), "--path", str(path), *fixed.split()]
 
 
-def validate(data, path, *options):
+def validate(data, path, *options, split="valid"):
     """What fairseq-validate reports, run in this process."""
-    root, lines = logging.getLogger(), []
+    root, lines, options = logging.getLogger(), [], (*options, "--valid-subset", split)
     with (
         mock.patch.multiple(root, handlers=[], level=root.level),
         mock.patch.object(
@@ -58,10 +57,10 @@ def validate(data, path, *options):
         from fairseq_cli.validate import cli_main
 
         cli_main()
-    return last_validation("\n".join(lines))
+    return last_validation("\n".join(lines), split)
 
 
-def last_validation(log):
-    line = [line for line in log.splitlines() if re.search('"(valid|test)_loss"', line)][-1]
+def last_validation(log, split="valid"):
+    line = [line for line in log.splitlines() if f'"{split}_loss"' in line][-1]
     stats = json.loads(line[line.index("{") :])
-    return {re.sub("^(valid|test)_", "", key): float(value) for key, value in stats.items()}
+    return {key.removeprefix(f"{split}_"): float(value) for key, value in stats.items()}

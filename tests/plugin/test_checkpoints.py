@@ -52,7 +52,7 @@ def test_the_best_checkpoint_serves_alone_wherever_a_model_does(efl, tmp_path, n
     shutil.rmtree(folder)
     evaluated = json.loads(efl("evaluate", best, valid, "--json"))
     assert evaluated["accuracy"] == pytest.approx(best_score, abs=1e-4)
-    on_test = validate(rig.bin, best, "--valid-subset", "test")["accuracy"]
+    on_test = validate(rig.bin, best, split="test")["accuracy"]
     efl("convert", best, "-o", tmp_path / "converted")
     evaluated = json.loads(efl("evaluate", tmp_path / "converted", test, "--json"))
     assert evaluated["accuracy"] == pytest.approx(on_test, abs=1e-4)

@@ -5,11 +5,13 @@ from tests.plugin.rig import Rig
 from tests.tiny import tickets
 
 IDLE = """
-import dataclasses, sys
+import dataclasses, os, sys
 assert "_efl_fairseq_startup" in sys.modules
 assert not {"efl_fairseq", "fairseq", "torch"} & set(sys.modules)
 assert dataclasses._process_class.__module__ == "dataclasses"
-import hydra.conf
+os.environ.pop("GOMP_SPINCOUNT", None)
+import fairseq_cli, hydra.conf
+assert "torch" not in sys.modules and os.environ["GOMP_SPINCOUNT"] == "1000"
 @dataclasses.dataclass
 class Mine:
     x: int = 0

@@ -12,7 +12,7 @@ from efl_fairseq.classifier.loading import load
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import Prompt, TaskSpec
 from efl_fairseq.zoo.resolve import resolve
-from tests.plugin.rig import Rig
+from tests.plugin.rig import Rig, validate
 from tests.tiny import NLI, WORDS, tagged, ticket_spec, tickets
 
 TWO = ("billing", "login")
@@ -77,7 +77,10 @@ def test_each_kind_overfits_and_reloads(tmp_path, nli, task, options):
 
 def test_deberta_learns_in_one_pass_by_its_architectures_name(tmp_path, deberta):
     options = f"{LEARN} --arch efl_deberta_base_zeroshot --freeze-layers 1 --bf16"
-    assert_learnt(Rig(tmp_path, deberta).train(options), tickets())
+    rig = Rig(tmp_path, deberta)
+    checkpoint = rig.train(options) / "checkpoint_last.pt"
+    assert_learnt(checkpoint, tickets())
+    assert validate(rig.bin, checkpoint, split="train")["accuracy"] == 1
 
 
 def test_the_papers_sampled_pairs_teach_most_rows(tmp_path, nli):

@@ -55,7 +55,9 @@ class Size:
     vocabulary: int | None = None
     learning_rate: float = 1e-5
     epochs: int = 60
+    timed_epochs: int = 5
     timed_rows: int = 2048
+    most_words: int = 60
 
 
 def check(
@@ -79,7 +81,7 @@ class _Bench:
 
     def __init__(self, folder: Path, family: str, size: Size, precision: str, device: str) -> None:
         self.folder, self.size, self.precision, self.device = folder, size, precision, device
-        self.train, self.unseen = _rows(32, seed=0), _rows(128, seed=1)
+        self.train, self.unseen = _rows(32, size, seed=0), _rows(128, size, seed=1)
         self.reference, self.start = folder / "transformers", folder / "start"
         texts = [*(row.text for row in self.train), *DESCRIBED.descriptions]
         _write_random_checkpoint(self.reference, family, size, texts)
@@ -114,15 +116,15 @@ class _Bench:
         return {"checks": checks, "mean_probability_gap": max(gaps)}
 
     def training_speed(self) -> Findings:
-        ours = self._fine_tune("topics", self.precision, epochs=5)["updates_per_second"]
-        theirs = self._reference_updates_per_second()
+        run = self._fine_tune("topics", self.precision, self.size.timed_epochs)
+        ours, theirs = run["updates_per_second"], self._reference_updates_per_second()
         return {
             "updates_per_second": {"ours": ours, "transformers": theirs},
             "times_faster_than_transformers": {"train": ours / theirs},
         }
 
     def prediction_speed(self, *, compile: bool) -> Findings:
-        texts = [row.text for row in _rows(self.size.timed_rows, seed=2)]
+        texts = [row.text for row in _rows(self.size.timed_rows, self.size, seed=2)]
         model = self.folder / f"topics-{self.precision}"
         opened = partial(load, model, device=self.device, precision=self.precision)
         pipeline = peers.Pipeline(
@@ -214,17 +216,20 @@ class _Bench:
             scaler.step(optimizer)
             scaler.update()
 
-        batches = [self.train[start : start + 8] for start in range(0, len(self.train), 8)] * 3
-        return 1 / float(np.median([timing.timed(partial(update, b))[1] for b in batches]))
+        batches = [self.train[start : start + 8] for start in range(0, len(self.train), 8)]
+        seconds = [timing.timed(partial(update, b))[1] for b in batches * self.size.timed_epochs]
+        return 1 / float(np.median(seconds))
 
 
-def _rows(count: int, seed: int) -> list[Example]:
+def _rows(count: int, size: Size, seed: int) -> list[Example]:
     """Makes texts that hold their topic's name, many times over, among words that mean nothing."""
     rng, rows = random.Random(seed), []
     chances = [len(FILLER), *[1] * len(FILLER)]
     for index in range(count):
         topic = TOPICS[index % len(TOPICS)]
-        words = rng.choices([topic, *FILLER], chances, k=rng.randint(20, 60))
+        words = rng.choices(
+            [topic, *FILLER], chances, k=rng.randint(size.most_words // 3, size.most_words)
+        )
         rows.append(Example(" ".join(words), topic))
     return rows
 

@@ -62,6 +62,18 @@ def _supply_typing_io() -> None:
     sys.modules.setdefault("typing.io", typing)
 
 
+def _shorten_spinning() -> None:
+    """Has idle OpenMP threads sleep soon, as `import efl_fairseq` does, before torch is loaded.
+
+    Beside a busy core, a spinning thread takes its time from the very thread that it waits for.
+    """
+    import os
+
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+        os.environ.setdefault("KMP_BLOCKTIME", "0")
+
+
 def _find_installed_plugin(utils: Any) -> None:
     """Makes `--user-dir efl_fairseq` work from any folder, however the plugin was installed.
 
@@ -109,6 +121,7 @@ _BEFORE_IMPORT: dict[str, tuple[Callable[[], None], ...]] = {
     "hydra": (_allow_config_defaults, _supply_find_module),
     # hydra ships a pytest plugin, so under pytest another importer gets to hydra first.
     "omegaconf": (_allow_config_defaults, _supply_find_module),
+    "fairseq_cli": (_shorten_spinning,),
     "antlr4": (_supply_typing_io,),
 }
 _AFTER_IMPORT: dict[str, Callable[[ModuleType], None]] = {
