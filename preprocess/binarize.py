@@ -15,7 +15,7 @@ from pathlib import Path
 
 from efl_fairseq.benchmarks import catalogue
 from efl_fairseq.benchmarks.settings import Settings
-from efl_fairseq.benchmarks.splits import draw, locate_one, task_file
+from efl_fairseq.benchmarks.splits import draw, locate_one
 from efl_fairseq.cli.arguments import add_output, positive, seed
 from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
 from efl_fairseq.cli.run_arguments import shots
@@ -62,12 +62,9 @@ def main() -> None:
 
     check_output(args.output, overwrite=args.overwrite)
     about = {"benchmark": name, "k": args.k or "full", "split_seed": args.seed}
-    tokenizer, tasks = resolve(args.model).tokenizer(), places.tasks.values()
     # The folder holds the rows, and a user's own may be private.
-    with as_private_as(
-        [*tasks, *(task_file(t, name) for t in tasks for name in ("train", "test"))]
-    ):
-        binarize(args.output, rows.spec, rows.splits(), tokenizer, about)
+    with as_private_as([*places.tasks.values(), *places.task_files(name)]):
+        binarize(args.output, rows.spec, rows.splits(), resolve(args.model).tokenizer(), about)
     for split, examples in rows.splits().items():
         print(f"{split}: {len(examples)} rows")
 

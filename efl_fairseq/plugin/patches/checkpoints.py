@@ -27,7 +27,7 @@ from efl_fairseq.zoo.folder import WEIGHTS, ModelFolder, is_model, read_weights
 logger = logging.getLogger(__name__)
 
 
-def repair(task_class: type) -> None:
+def repair(task_class: type[Any]) -> None:
     """Applies the repairs. Saving and resuming change only where the task is a `task_class`."""
     # torch loads only tensors and plain values by default. That stays on.
     torch.serialization.add_safe_globals([Namespace, distributed._TensorPlaceholder])
@@ -117,7 +117,7 @@ def _restore_schedule(trainer: Any, epochs: Any) -> None:
         )
 
 
-def _begin_run(task_class: type) -> None:
+def _begin_run(task_class: type[Any]) -> None:
     """Clears what an earlier run left in this process, and hooks into the training loop."""
     vars(checkpoint_utils.save_checkpoint).pop("best", None)
     progress_bar._close_writers()
