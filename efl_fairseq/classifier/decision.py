@@ -1,4 +1,4 @@
-"""The one place that turns logits into probabilities, and those into answers."""
+"""Turns logits into probabilities and those into answers, and fits the calibration between."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
@@ -13,9 +13,14 @@ from efl_fairseq.zoo.manifest import Calibration
 
 Status = Literal["ok", "review", "none", "empty"]
 
+# How far the log temperature and the offset are expected to stray from the recipe's. Without this
+# pull, rows that are all right would drive the temperature to zero.
+SPREADS = np.array([0.5, 2.0])
+THRESHOLDS = [step / 20 for step in range(1, 20)]
+
 
 class Scores(NamedTuple):
-    """`outside` marks the rows that are in no class, if the model can tell."""
+    """The logits of some rows. `outside` marks those in no class, if the model can tell."""
 
     logits: Tensor  # [rows, outputs]
     outside: Tensor | None = None  # [rows]
@@ -23,8 +28,9 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer:
-    """Only a row that is "ok" has a label, and only one that is "empty" has no probabilities.
+    """What a model says of one row.
 
+    Only a row that is "ok" has a label, and only one that is "empty" has no probabilities.
     `similar` and `words` are filled in by an explanation.
     """
 
@@ -38,66 +44,80 @@ class Answer:
 EMPTY = Answer(None, "empty")
 
 
-def probabilities(scores: Tensor, kind: Kind, calibration: Calibration) -> Tensor:
-    scores = scores / calibration.temperature + calibration.offset
-    return scores.softmax(1) if kind == "classification" else scores.sigmoid()
+def probabilities(logits: Tensor, kind: Kind, calibration: Calibration) -> Tensor:
+    """Returns each label's probability or, in regression, the share of the target's range."""
+    logits = logits / calibration.temperature + calibration.offset
+    return logits.softmax(1) if kind == "classification" else logits.sigmoid()
 
 
-def decide(found: np.ndarray, spec: TaskSpec, threshold: float = 0.5) -> list[Label]:
-    """The likeliest label. `threshold` is the probability from which a multi-label row has one."""
+def margins(logits: Tensor, kind: Kind) -> Tensor:
+    """Returns how far each row's logits are from giving another answer."""
+    if kind == "classification":
+        best = logits.topk(2, dim=1).values
+        return best[:, 0] - best[:, 1]
+    return logits.abs().amin(1)
+
+
+def decide(chances: np.ndarray, spec: TaskSpec, threshold: float = 0.5) -> list[Label]:
+    """Returns each row's likeliest label. A multi-label row has those that reach `threshold`."""
     if spec.value_range is not None:
         low, high = spec.value_range
-        values = low + found[:, 0].astype(float) * (high - low)
+        values = low + chances[:, 0].astype(float) * (high - low)
         return list(values.clip(low, high).tolist())
     if spec.kind == "multilabel":
-        return [tuple(spec.labels[i] for i in np.flatnonzero(row >= threshold)) for row in found]
-    return [spec.labels[index] for index in found.argmax(1)]
+        return [tuple(spec.labels[i] for i in np.flatnonzero(row >= threshold)) for row in chances]
+    return [spec.labels[index] for index in chances.argmax(1)]
+
+
+def labels_of(scores: Scores, spec: TaskSpec, calibration: Calibration) -> list[Label | None]:
+    """Returns each row's label, or None for a row that is in no class."""
+    chances = probabilities(scores.logits, spec.kind, calibration).numpy()
+    outside = [False] * len(chances) if scores.outside is None else scores.outside.tolist()
+    labels = zip(decide(chances, spec, calibration.threshold), outside, strict=True)
+    return [None if is_outside else label for label, is_outside in labels]
 
 
 def answer(
-    found: np.ndarray,
+    chances: np.ndarray,
     outside: bool,
     spec: TaskSpec,
     calibration: Calibration,
     threshold: float | None = None,
 ) -> Answer:
-    """Below `threshold`, a class needs review, and a multi-label tag does not apply."""
+    """Returns one row's answer. Below `threshold`, a class needs review and a tag is left off."""
     if outside:
-        return Answer(None, "none", found)
+        return Answer(None, "none", chances)
     # Rounded as the score that is shown, so that the two never disagree.
-    if spec.kind == "classification" and round(float(found.max()), 6) < (threshold or 0):
-        return Answer(None, "review", found)
+    if spec.kind == "classification" and round(float(chances.max()), 6) < (threshold or 0):
+        return Answer(None, "review", chances)
     least = calibration.threshold if threshold is None else threshold
-    return Answer(decide(found[None], spec, least)[0], "ok", found)
+    return Answer(decide(chances[None], spec, least)[0], "ok", chances)
 
 
-# How far the log temperature and the offset are expected to stray from the recipe's. Without this
-# pull, rows that are all right would drive the temperature to zero.
-SPREADS = np.array([0.5, 2.0])
-THRESHOLDS = [step / 20 for step in range(1, 20)]
-
-
-def calibrate(scores: Tensor, true: Tensor, kind: Kind, usual: Calibration) -> Calibration:
-    """`scores` and `true` are [rows, labels]."""
+def calibrate(logits: Tensor, true: Tensor, kind: Kind, usual: Calibration) -> Calibration:
+    """Fits a temperature, and a multi-label offset and threshold, on held-out [rows, labels]."""
     from scipy import optimize  # Slow to import, and prediction does without.
 
-    def tried(change: np.ndarray) -> Calibration:
+    def changed(change: np.ndarray) -> Calibration:
         offset = float(change[1]) if kind == "multilabel" else 0.0
         return Calibration(usual.temperature * float(np.exp(change[0])), offset)
 
     def cost(change: np.ndarray) -> float:
-        found = probabilities(scores.double(), kind, tried(change))
-        right = found[true] if kind == "classification" else found.where(true, 1 - found)
+        chances = probabilities(logits.double(), kind, changed(change))
+        right = chances[true] if kind == "classification" else chances.where(true, 1 - chances)
         return float(-right.clamp(min=1e-12).log().sum() + np.square(change / SPREADS).sum() / 2)
 
-    best = tried(optimize.minimize(cost, np.zeros(2), method="Powell").x)
+    best = changed(optimize.minimize(cost, np.zeros(2), method="Powell").x)
     if kind == "classification":
         return best
-    found = probabilities(scores, kind, best)
+    return replace(best, threshold=best_threshold(probabilities(logits, kind, best), true))
+
+
+def best_threshold(chances: Tensor, true: Tensor) -> float:
+    """Returns the multi-label threshold with the best micro-F1. A tie goes towards one half."""
 
     def micro_f1(threshold: float) -> float:
-        given = found >= threshold
+        given = chances >= threshold
         return float(2 * (given & true).sum() / torch.clamp(given.sum() + true.sum(), min=1))
 
-    # Of thresholds that tie, the nearest to one half.
-    return replace(best, threshold=max(THRESHOLDS, key=lambda t: (micro_f1(t), -abs(t - 0.5))))
+    return max(THRESHOLDS, key=lambda threshold: (micro_f1(threshold), -abs(threshold - 0.5)))

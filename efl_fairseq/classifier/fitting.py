@@ -1,9 +1,15 @@
-"""From frozen parts and rows to a Classifier, in closed form."""
+"""Fits the heads of a frozen scorer, and finds out how good they are.
 
+`fit_features` is the one fit, under the recipes and the labelling page. `fit_frozen` reads the
+features of rows, calls it, and returns a Classifier that knows its likely accuracy.
+"""
+
+import random
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,49 +17,264 @@ from tqdm import tqdm
 
 from efl_fairseq.classifier import estimate
 from efl_fairseq.classifier.classifier import Classifier
-from efl_fairseq.classifier.frozen import ENTAILMENT, TUNED, Frozen, sureness, vectors_of
+from efl_fairseq.classifier.decision import Scores, best_threshold, labels_of, margins
+from efl_fairseq.classifier.frozen import ENTAILMENT, FULL, QUICK, TUNED, Frozen, vectors_of
 from efl_fairseq.classifier.novelty import fit_novelty
 from efl_fairseq.classifier.parts.features import joined, read_features, take
 from efl_fairseq.classifier.parts.part import Features, Part
-from efl_fairseq.classifier.ridge import (
-    LANDMARKS,
-    Fitted,
-    Ridge,
-    anchors_of,
-    calibrated,
-    many_classes,
-    targets_of,
-)
+from efl_fairseq.classifier.ridge import LANDMARKS, deal
+from efl_fairseq.classifier.stacking import Mix, Stack, Tuning
 from efl_fairseq.corpus.examples import Example, Label
+from efl_fairseq.corpus.metrics import indicators
 from efl_fairseq.corpus.sampling import strata
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.zoo.manifest import Calibration
 
-# The first step is short, so that progress shows at once, and later ones fill the batches.
-FIRST_STEP, LONGEST_STEP = 4, 128
 # Of each class that a model gives to unlabelled texts, self-training trusts the surest share, and
 # each such row counts for this much of a labelled one. More rounds drift on uneven classes.
-TRUSTED, MODEL_LABELLED_WEIGHT, ROUNDS = 0.7, 0.3, 2
+TRUSTED, PSEUDO_LABEL_WEIGHT, ROUNDS = 0.7, 0.3, 2
+# With fewer labelled rows than this, unlabelled texts show better what a typical one is like.
+FEWEST_TYPICAL = 16
+# Fewer rows than this leave a multi-label task's threshold at one half.
+FEWEST_FOR_THRESHOLD = 8
 QUANTILES = 21
-# With many classes there is no entailment part, and the tuned embedder has more to add.
-MANY_CLASSES_TUNED_WEIGHT = 0.5
+# The first step of reading is short, so that progress shows at once. Later ones fill the batches.
+FIRST_STEP, LONGEST_STEP = 4, 128
 
 
-def reading_bar(rows: int, *, progress: bool) -> tqdm:
-    every = 0.2 if progress and sys.stderr.isatty() else 5
-    return tqdm(total=rows, desc="Reading", unit=" rows", disable=not progress, mininterval=every)
+@dataclass(frozen=True)
+class Sample:
+    """The features of the rows that a head learns from.
+
+    Attributes:
+        features: Those of the labelled rows. An entailment part's may cover only the first ones.
+        labels: Each row's. None says that a row is in no class.
+        anchors: What `anchors_of` returns.
+        weights: How much each row counts, if not all count alike.
+        described: For some labels, the features of the description, which stands in for a label
+            that has no rows.
+        unlabelled: The features of further texts. They are needed where no row has a label.
+        tuning: Which of the rows the tuned embedder has seen.
+    """
+
+    features: Features
+    labels: Sequence[Label | None]
+    anchors: Mapping[str, Tensor | None]
+    weights: Tensor | None = None
+    described: Mapping[str, Features] = field(default_factory=dict)
+    unlabelled: Features | None = None
+    tuning: Tuning = field(default_factory=Tuning)
 
 
-def in_steps(
-    parts: Mapping[str, Part], rows: Sequence[Example], spec: TaskSpec, bar: tqdm
-) -> Iterator[Features]:
-    """Each step goes to the cache, so a run that is stopped loses little."""
-    start, size = 0, FIRST_STEP
-    while step := rows[start : start + size]:
-        yield read_features(parts, step, spec, cached=True)
-        bar.update(len(step))
-        start, size = start + size, min(2 * size, LONGEST_STEP)
+class Fit:
+    """A scorer that was fitted on a sample, and what it says of each row without knowing it.
+
+    Attributes:
+        scorer: The frozen scorer, with its heads.
+        calibration: Its multi-label threshold. The heads' logits need no temperature.
+        held_out: The scores of the sample's rows, each from heads that did not learn from it.
+        judged: Marks the rows whose held-out scores are what a new text would get.
+        pseudo_labelled: How many unlabelled texts it learnt from.
+    """
+
+    def __init__(
+        self,
+        scorer: Frozen,
+        sample: Sample,
+        class_shares: Mapping[str, float] | None,
+        *,
+        self_train: bool,
+    ) -> None:
+        spec = scorer.spec
+        self.scorer, self.labels, self.class_shares = scorer, sample.labels, class_shares
+        self._inside = torch.tensor(
+            [label is not None for label in sample.labels], dtype=torch.bool
+        )
+        labels = [label for label in sample.labels if label is not None]
+        given = {view: x[self._inside[: len(x)]] for view, x in sample.features.items()}
+
+        # The stack's rows are the stand-ins for labels without rows, the given rows, and then any
+        # texts to self-train on.
+        counts = targets_of(labels, spec).sum(0)
+        absent = [x for x in sample.described if labels and not counts[spec.labels.index(x)]]
+        self._known = joined([*(sample.described[label] for label in absent), given])
+        pool = sample.unlabelled if self_train else None
+        self._given = slice(len(absent), len(absent) + len(labels))
+        features = joined([self._known, pool]) if pool else self._known
+        typical = given
+        if sample.unlabelled and len(labels) < FEWEST_TYPICAL:
+            typical = joined([given, sample.unlabelled])
+        tuning = replace(sample.tuning, start=len(absent))
+        self._stack = Stack(features, spec, sample.anchors, typical, sample.unlabelled, tuning)
+
+        size = max(map(len, features.values()))
+        self._targets, self._weights = torch.zeros(size, spec.outputs), torch.zeros(size)
+        self._targets[: self._given.stop] = targets_of([*((x,) for x in absent), *labels], spec)
+        self._weights[: self._given.stop] = 1
+        if sample.weights is not None and labels:
+            weights = sample.weights[self._inside]
+            self._weights[self._given] = weights / weights.mean()
+        index = torch.arange(size)
+        self._labelled = (index >= self._given.start) & (index < self._given.stop)
+        self._is_fair = self._labelled & (
+            (index >= tuning.start + tuning.rows) | bool(tuning.halves)
+        )
+
+        mixes = self._mixes(self._targets, self._weights)
+        self.calibration = self._calibration(mixes[FULL])
+        logits = self._cascade(mixes)
+        self.pseudo_labelled = 0
+        if pool:
+            # Pseudo-labels echo the held-out rows' labels, so the scores from before them stand.
+            mixes = self._self_trained(mixes)
+        heads = {name: self._stack.head(mix) for name, mix in mixes.items()}
+        self.scorer = replace(self._with_margins(mixes), heads=heads)
+
+        self.held_out = Scores(self._in_sample_order(logits[self._given], 0.0))
+        is_read = index < len(mixes[FULL].held_out)
+        self.judged = self._in_sample_order((self._is_fair & is_read)[self._given], True)
+
+    def _mixes(self, targets: Tensor, weights: Tensor) -> dict[str, Mix]:
+        """Fits the full head and, if there is an entailment part to spare, the quick one."""
+        spec, shares = self.scorer.spec, None
+        if self.class_shares:
+            shares = torch.tensor([self.class_shares[label] for label in spec.labels])
+        opinions = {FULL: self._stack.opinions(targets, weights, self._labelled)}
+        quick = [opinion for opinion in opinions[FULL] if opinion.part != ENTAILMENT]
+        # Pairs and scores are where entailment does the work, so they have no cascade.
+        if spec.suits_embedder and 0 < len(quick) < len(opinions[FULL]):
+            opinions[QUICK] = quick
+        labelled = weights * self._labelled
+        return {
+            name: self._stack.mix(heard, targets, labelled, self._is_fair, shares)
+            for name, heard in opinions.items()
+        }
+
+    def _calibration(self, mix: Mix) -> Calibration:
+        rows = self._is_fair[: len(mix.held_out)].nonzero()[:, 0]
+        if self.scorer.spec.kind != "multilabel" or len(rows) < FEWEST_FOR_THRESHOLD:
+            return Calibration()
+        threshold = best_threshold(mix.held_out[rows].sigmoid(), self._targets[rows] > 0.5)
+        return Calibration(threshold=threshold)
+
+    def _with_margins(self, mixes: Mapping[str, Mix]) -> Frozen:
+        """Returns the scorer with the quick head's margins, from which an effort draws its line."""
+        if QUICK not in mixes:
+            return self.scorer
+        logits, boundary = mixes[QUICK].held_out, torch.tensor(self.calibration.threshold).logit()
+        is_pool = torch.arange(len(logits)) >= self._given.stop
+        logits = logits[self._is_fair | is_pool]
+        if not len(logits):  # No row shows how sure the quick head is, so entailment reads all.
+            return replace(self.scorer, effort=1.0, margins=(0.0, 0.0))
+        spread = margins(logits - boundary, self.scorer.spec.kind)
+        quantiles = spread.quantile(torch.linspace(0, 1, QUANTILES)).tolist()
+        return replace(self.scorer, margins=tuple(quantiles), boundary=float(boundary))
+
+    def _cascade(self, mixes: Mapping[str, Mix]) -> Tensor:
+        """Returns the held-out logits that the scorer gives at its effort."""
+        full, scorer = mixes[FULL].held_out, self._with_margins(mixes)
+        if QUICK not in mixes:
+            return full
+        logits = mixes[QUICK].held_out.clone()
+        is_read = scorer.unsure(logits[: len(full)]) if scorer.effort < 1 else slice(None)
+        logits[: len(full)][is_read] = full[is_read]
+        return logits
+
+    def _self_trained(self, mixes: dict[str, Mix]) -> dict[str, Mix]:
+        """Fits again, with the model's surest answers on the unlabelled texts as further rows."""
+        spec, pool = self.scorer.spec, slice(self._given.stop, None)
+        targets, weights = self._targets.clone(), self._weights.clone()
+        for _ in range(ROUNDS):
+            # Each text is judged without its own last answer, which would only confirm itself.
+            logits = mixes[FULL].held_out[pool]
+            labels = labels_of(Scores(logits), spec, self.calibration)
+            trusted = surest(labels, margins(logits, spec.kind).tolist())
+            targets[pool], weights[pool] = targets_of(labels, spec), 0
+            weights[pool][trusted] = PSEUDO_LABEL_WEIGHT
+            mixes, self.pseudo_labelled = self._mixes(targets, weights), len(trusted)
+        return mixes
+
+    def _in_sample_order(self, values: Tensor, for_outsiders: float) -> Tensor:
+        ordered = values.new_full((len(self.labels), *values.shape[1:]), for_outsiders)
+        ordered[self._inside] = values
+        return ordered
+
+    def finish(self, outsiders: Features | None, *, abstain: bool) -> None:
+        """Scores the rows that are in no class and, to `abstain`, draws the line around each."""
+        logits, outside = self.held_out.logits, None
+        if outsiders:
+            logits[~self._inside] = self.scorer.score_features(outsiders).logits
+        if abstain:
+            vectors, marks = vectors_of(self._known), self._targets[: self._given.stop]
+            known = (vectors_of(outsiders), logits[~self._inside]) if outsiders else None
+            novelty = fit_novelty(vectors, marks, known)
+            self.scorer = replace(self.scorer, novelty=novelty)
+            given = vectors[self._given], marks[self._given], logits[self._inside]
+            outside = self._in_sample_order(novelty.held_out_margin(*given) < 0, False)
+            if known:
+                outside[~self._inside] = novelty.margin(*known) < 0
+        self.held_out = Scores(logits, outside)
+
+    def estimate(
+        self, measured: Tensor | None = None, scores: Scores | None = None
+    ) -> dict[str, Any] | None:
+        """Returns the accuracy range on the `measured` rows, or None if there are none."""
+        rows = (self.judged if measured is None else self.judged & measured).nonzero()[:, 0]
+        if not len(rows):
+            return None
+        spec = self.scorer.spec
+        answers = labels_of(scores or self.held_out, spec, self.calibration)
+        truth, answers = [self.labels[row] for row in rows], [answers[row] for row in rows]
+        return estimate.estimate(truth, answers, spec, "cross-validation", self.class_shares)
+
+    def learning_curve(self, measured: Tensor | None = None) -> dict[str, Any] | None:
+        """Fits the heads again on shares of the rows, and says what more rows would bring."""
+        spec, whole = self.scorer.spec, self.estimate(measured)
+        rows, points = self._labelled.nonzero()[:, 0], []
+        for hands in estimate.curve_steps(len(rows), spec) if whole else ():
+            figures = []
+            for hand in self._draws(rows, hands):
+                weights = self._weights * ~self._labelled
+                weights[hand] = self._weights[hand]
+                logits = self.held_out.logits.clone()
+                logits[self._inside] = self._cascade(self._mixes(self._targets, weights))[
+                    self._given
+                ]
+                figures.append(self.estimate(measured, Scores(logits, self.held_out.outside)))
+            points.append((round(len(rows) / hands), [figure for figure in figures if figure]))
+        return estimate.learning_curve(points, len(rows), whole) if whole and points else None
+
+    def _draws(self, rows: Tensor, hands: int) -> list[Tensor]:
+        """Returns several draws of one in `hands` of the rows. Few rows need more draws."""
+        draws: list[Tensor] = []
+        generator, wanted = torch.Generator().manual_seed(0), 4 if len(rows) < 500 else 1
+        while len(draws) < wanted:
+            shuffled = rows[torch.randperm(len(rows), generator=generator)]
+            draws += [hand for like in deal(shuffled, self._targets, hands) for hand in like]
+        return draws[:wanted]
+
+
+def fit_features(
+    scorer: Frozen,
+    sample: Sample,
+    *,
+    class_shares: Mapping[str, float] | None = None,
+    none_of_these: bool = False,
+    self_train: bool = False,
+) -> Fit:
+    """Fits heads for a scorer's task and effort on features that are at hand.
+
+    `class_shares` say how common each class is among new texts, if the rows do not show it. With
+    `self_train`, the sample's unlabelled texts are learnt from too.
+    """
+    repeats = Counter(label for label in sample.labels if label is not None)
+    if none_of_these and max(repeats.values(), default=0) < 2:
+        raise UserError("None of these needs two rows of some class, to know its spread.")
+    fit = Fit(scorer, sample, class_shares, self_train=self_train)
+    outsiders = [index for index, label in enumerate(sample.labels) if label is None]
+    fit.finish(take(sample.features, outsiders) if outsiders else None, abstain=none_of_these)
+    return fit
 
 
 def fit_frozen(
@@ -64,157 +285,165 @@ def fit_frozen(
     unlabelled: Sequence[Example] = (),
     none_of_these: bool = False,
     effort: float = 1.0,
-    population: Mapping[Label | None, int] | None = None,
+    class_shares: Mapping[str, float] | None = None,
+    tuning: Tuning | None = None,
+    entailment_rows: int = LANDMARKS,
+    measured_on: frozenset[str] | None = None,
     progress: bool = False,
 ) -> Classifier:
-    """Rows without a label are in no class. Any prefix of `rows` should hold every class."""
+    """Reads the rows with frozen parts, fits heads on them, and says how good the model is.
+
+    Rows without a label are in no class. The entailment part reads the first `entailment_rows` of
+    the others, so any prefix should hold every class. `measured_on` has the digests of the rows
+    that the accuracy may be measured on, if not all.
+    """
     labelled = [row for row in rows if row.label is not None]
-    outsiders = [row for row in rows if row.label is None]
-    taught = [*labelled, *described_rows(labelled, spec)]
-    targets = targets_of([row.label for row in taught], spec)
-    unlabelled = unlabelled[: max(0, LANDMARKS - len(taught))]
-    anchors, scorer = anchors_of(parts, spec), Frozen(spec, parts, effort=effort)
-    if many_classes(spec):
-        scorer = replace(scorer, tuned_weight=MANY_CLASSES_TUNED_WEIGHT)
+    rows = [*(row for row in rows if row.label is None), *labelled]
+    unlabelled = unlabelled[: max(0, entailment_rows - len(labelled))]
+    scorer, read_by_all = Frozen(spec, parts, effort=effort), len(rows) - len(labelled)
+    read_by_all = read_by_all + entailment_rows if scorer.embedders else len(rows)
 
-    with reading_bar(len(taught) + len(unlabelled) + len(outsiders), progress=progress) as bar:
+    with reading_bar(len(rows) + len(unlabelled), progress=progress) as bar:
+        pool = _read(parts, unlabelled, spec, bar)
+        features = _read(parts, rows[:read_by_all], spec, bar) or take(pool, slice(0))
+        others = _read(scorer.embedders, rows[read_by_all:], spec, bar)
+        features |= {view: torch.cat([features[view], x]) for view, x in others.items()}
+    described = {
+        label: read_features(parts, [row], spec, cached=True)
+        for label, row in _stand_ins(labelled, spec).items()
+    }
+    sample = Sample(
+        features,
+        [row.label for row in rows],
+        anchors_of(parts, spec),
+        torch.tensor([row.weight for row in rows], dtype=torch.float32),
+        described,
+        pool or None,
+        tuning or Tuning(),
+    )
+    fit = fit_features(
+        scorer, sample, class_shares=class_shares, none_of_these=none_of_these, self_train=True
+    )
 
-        def read(some: Sequence[Example]) -> Features:
-            return joined(list(in_steps(parts, some, spec, bar)))
-
-        pool = read(unlabelled) if unlabelled else {}
-        first = read(taught[:LANDMARKS]) if taught else take(pool, slice(0))
-        # Labelled rows hold every class, so they centre better than texts in their natural shares.
-        ridges = _ridges(first, spec, anchors, first if taught else pool)
-        vectors = [vectors_of(first)] if none_of_these else []
-        for features in in_steps(parts, taught[LANDMARKS:], spec, bar):
-            vectors += [vectors_of(features)] if none_of_these else []
-            for ridge in ridges.values():
-                ridge.add(features)
-        beyond = read(outsiders) if outsiders else None
-
-    own = targets[: len(labelled)]
-    fits = {name: calibrated(ridge.solve(targets), own) for name, ridge in ridges.items()}
-    scorer = replace(scorer, heads={name: fit.head for name, fit in fits.items()})
-    if "quick" in fits and taught:
-        scorer = _with_margins(scorer, fits["quick"].held_out)
-    calibration = Calibration(threshold=fits["full"].threshold)
-    digests = frozenset(row.digest() for row in rows)
-    made = Classifier(scorer, calibration, {"training_rows": len(labelled)}, digests, tuple(rows))
-    if labelled:
-        made = _judged(made, scorer, fits, labelled, population)
-    if pool:
-        scorer, added = _self_trained(made, scorer, first, targets, pool, anchors)
-        made = made.noting(unlabelled_rows=len(unlabelled), model_labelled_rows=added)
-    if none_of_these:
-        if targets.sum(0).max() < 2:
-            raise UserError("None of these needs two rows of some class, to know its spread.")
-        known = beyond and (vectors_of(beyond), scorer.logits("full", beyond))
-        scorer = replace(scorer, novelty=fit_novelty(torch.cat(vectors), targets, known or None))
-        made = made.noting(none_of_these=True)
-    return replace(made, scorer=scorer)
+    digests = [row.digest() for row in rows]
+    measured = torch.tensor([measured_on is None or x in measured_on for x in digests]).bool()
+    about = {
+        "training_rows": len(labelled),
+        "estimate": fit.estimate(measured),
+        "learning_curve": fit.learning_curve(measured),
+        "unlabelled_rows": len(unlabelled) or None,
+        "model_labelled_rows": fit.pseudo_labelled if unlabelled else None,
+        "none_of_these": none_of_these or None,
+    }
+    return Classifier(
+        fit.scorer,
+        fit.calibration,
+        {name: value for name, value in about.items() if value is not None},
+        frozenset(digests),
+        tuple(rows),
+        estimate.suspects(rows, fit.held_out, spec, fit.calibration),
+        estimate.mistakes(rows, fit.held_out, spec, fit.calibration),
+    )
 
 
 def refit(model: Classifier, scorer: Frozen, spec: TaskSpec) -> Classifier:
     """Fits a model's heads again on its own rows, for other descriptions."""
-    rows, novel = model.rows or (), scorer.abstains
-    new = fit_frozen(scorer.parts, rows, spec, none_of_these=novel, effort=scorer.effort)
-    return replace(new, about={**model.about, **new.about})
+    class_weight, shares = model.about.get("class_weight", {}), model.about.get("class_shares")
+    rows = [
+        replace(row, weight=weight)
+        for row in distinct(model.rows or ())
+        if (weight := row.weight * class_weight.get(row.label, 1))
+    ]
+    random.Random(0).shuffle(rows)
+    if shares:  # A class that is new is taken to be as common as the rarest.
+        shares = {label: shares.get(label, min(shares.values())) for label in spec.labels}
+    tuning, stale = None, {"estimate", "learning_curve"}
+    if TUNED in scorer.parts:
+        # The embedders that spoke for the tuned one are gone, so the frozen ones stand in.
+        labelled = [row for row in rows if row.label is not None]
+        untuned = {f"{TUNED}.vector": scorer.vectors(labelled, cached=True)}
+        first_half = torch.arange(len(labelled)) % 2 == 0
+        tuning = Tuning(len(labelled), [(first_half, untuned), (~first_half, untuned)])
+    refitted = fit_frozen(
+        scorer.parts,
+        rows,
+        spec,
+        none_of_these=scorer.abstains,
+        effort=scorer.effort,
+        class_shares=shares,
+        tuning=tuning,
+    )
+    about = {name: value for name, value in model.about.items() if name not in stale}
+    return replace(refitted, about=about, rows=model.rows, trained_on=model.trained_on)
 
 
-def _with_margins(scorer: Frozen, quick: Tensor) -> Frozen:
-    """`quick` are the quick head's scores of rows that it was not fitted on."""
-    margins = sureness(quick, scorer.spec.kind).quantile(torch.linspace(0, 1, QUANTILES))
-    return replace(scorer, margins=tuple(margins.tolist()))
+def distinct(rows: Sequence[Example]) -> list[Example]:
+    """Drops repeated rows, each of which would vouch for the other when that is left out."""
+    return list({(row.text, row.second, row.label): row for row in reversed(rows)}.values())[::-1]
 
 
-def described_rows(rows: Sequence[Example], spec: TaskSpec) -> list[Example]:
-    """A label that has no rows would lose to all that have, so its description stands for one."""
+def anchors_of(parts: Mapping[str, Part], spec: TaskSpec) -> dict[str, Tensor | None]:
+    """Returns the views that give zero-shot scores, each with any matrix that makes them."""
+    anchors: dict[str, Tensor | None] = {}
+    for name, part in parts.items():
+        if part.role == "entailment":
+            anchors[f"{name}.logits"] = None
+        elif name != TUNED:
+            texts = [Example(text) for text in spec.descriptions or ("A text.",)]
+            vectors = read_features({name: part}, texts, cached=True)[f"{name}.vector"]
+            if spec.is_inference:
+                # The product's sum is the two texts' cosine, which speaks for the last label.
+                signs = torch.linspace(1, -1, spec.outputs).flip(0)
+                anchors[f"{name}.product"] = signs.expand(vectors.shape[1], -1).clone()
+            else:
+                anchors[f"{name}.vector"] = vectors.T.contiguous()
+    return anchors
+
+
+def reading_bar(rows: int, *, progress: bool) -> tqdm:
+    """Returns the progress bar for reading rows, which is slow to update in a log."""
+    every = 0.2 if progress and sys.stderr.isatty() else 5
+    return tqdm(total=rows, desc="Reading", unit=" rows", disable=not progress, mininterval=every)
+
+
+def _read(
+    parts: Mapping[str, Part], rows: Sequence[Example], spec: TaskSpec, bar: tqdm
+) -> Features:
+    """Reads in steps that each go to the cache, so that a run that is stopped loses little."""
+    steps, start, size = [], 0, FIRST_STEP
+    while step := rows[start : start + size]:
+        steps.append(read_features(parts, step, spec, cached=True))
+        bar.update(len(step))
+        start, size = start + size, min(2 * size, LONGEST_STEP)
+    return joined(steps) if steps else {}
+
+
+def _stand_ins(rows: Sequence[Example], spec: TaskSpec) -> dict[str, Example]:
+    """Returns a description as a row for each label without rows, which could never win."""
     if not rows or spec.kind == "regression" or spec.is_inference:
-        return []
+        return {}
     members = strata(rows, spec)
-    return [
-        Example(
-            text, label if spec.kind == "classification" else (label,), text if spec.pair else None
-        )
+    return {
+        label: Example(text, second=text if spec.pair else None)
         for label, text in zip(spec.labels, spec.descriptions, strict=True)
         if not members[label]
-    ]
-
-
-def _ridges(
-    first: Features, spec: TaskSpec, anchors: Mapping[str, Tensor | None], centring: Features
-) -> dict[str, Ridge]:
-    """One for each head that these features call for."""
-    frozen = [view for view in first if not view.startswith(TUNED)]
-    quick = [view for view in frozen if not view.startswith(ENTAILMENT)]
-    views = {"full": frozen}
-    # Pairs and scores are where entailment does the work, so they have no cascade.
-    if quick and quick != frozen and spec.suits_embedder:
-        views["quick"] = quick
-    if f"{TUNED}.vector" in first:
-        views[TUNED] = [f"{TUNED}.vector"]
-    return {
-        name: Ridge({view: first[view] for view in own}, spec, anchors, centring)
-        for name, own in views.items()
     }
 
 
-def _judged(
-    made: Classifier,
-    scorer: Frozen,
-    fits: Mapping[str, Fitted],
-    rows: Sequence[Example],
-    population: Mapping[Label | None, int] | None,
-) -> Classifier:
-    """By the frozen heads alone: a tuned embedder has seen every row, so it cannot hold one out."""
-    logits = fits["full"].head.logits(fits["full"].held_out)
-    if scorer.cascades:
-        head, quick, _ = fits["quick"]
-        logits = torch.where(scorer.unsure(quick)[:, None], logits, head.logits(quick))
-    found = made.calibrated(logits[: len(rows)])
-    labels, truth = made.decide(found), [row.label for row in rows]
-    figures = estimate.estimate(truth, labels, made.spec, "leave-one-out", population)
-    doubted = estimate.suspects(rows, labels, found, made.spec)
-    return replace(made.noting(estimate=figures), suspects=doubted)
+def targets_of(labels: Sequence[Label | None], spec: TaskSpec) -> Tensor:
+    """Returns what a head aims at for these labels: [rows, outputs], from 0 to 1."""
+    if spec.value_range is None:
+        return torch.from_numpy(indicators(labels, spec.labels)).float()
+    low, high = spec.value_range
+    return ((torch.tensor(labels, dtype=torch.float64) - low) / (high - low)).float()[:, None]
 
 
-def surest(labels: Sequence[Label], sure: Sequence[float]) -> list[int]:
-    """The rows to trust of each label, so that an easy class cannot crowd out a hard one."""
+def surest(labels: Sequence[Label | None], margin: Sequence[float]) -> list[int]:
+    """Picks the rows to trust of each label, so that no easy class crowds out a hard one."""
     room = {label: round(TRUSTED * count) for label, count in Counter(labels).items()}
-    chosen = []
-    for index in sorted(range(len(labels)), key=lambda index: -sure[index]):
-        room[labels[index]] -= 1
-        chosen += [index] if room[labels[index]] >= 0 else []
-    return sorted(chosen)
-
-
-def _self_trained(
-    made: Classifier,
-    scorer: Frozen,
-    first: Features,
-    targets: Tensor,
-    pool: Features,
-    anchors: Mapping[str, Tensor | None],
-) -> tuple[Frozen, int]:
-    """Fits the heads again, with the model's surest answers as further rows."""
-    spec, heads, given = made.spec, dict(scorer.heads), len(targets)
-    ridges = _ridges(joined([first, pool]), spec, anchors, first if given else pool)
-    logits = scorer.logits("full", pool)
-    for _ in range(ROUNDS):
-        found = made.calibrated(logits)
-        labels = made.decide(found)
-        chosen = surest(labels, sureness(torch.from_numpy(found), spec.kind).tolist())
-        more = torch.cat([targets, targets_of(labels, spec)])
-        weights = torch.cat([torch.ones(given), torch.zeros(len(labels))])
-        weights[given:][chosen] = MODEL_LABELLED_WEIGHT
-        fits = {name: ridge.solve(more, weights) for name, ridge in ridges.items()}
-        # Each text is judged without its own last answer, which would only confirm itself.
-        scores = {name: fit.held_out[given:] for name, fit in fits.items()}
-        logits = heads["full"].logits(scorer.mixed(scores["full"], scores.get(TUNED)))
-    for name, before in scorer.heads.items():
-        # The model's own answers would make it look surer than it is, so calibration stays.
-        heads[name] = replace(fits[name].head, temperature=before.temperature, offset=before.offset)
-    if "quick" in scores:
-        scorer = _with_margins(scorer, scores["quick"])
-    return replace(scorer, heads=heads), len(chosen)
+    trusted = []
+    for index in sorted(range(len(labels)), key=lambda index: -margin[index]):
+        if room[labels[index]]:
+            room[labels[index]] -= 1
+            trusted.append(index)
+    return sorted(trusted)

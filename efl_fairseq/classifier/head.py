@@ -1,7 +1,7 @@
-"""A linear head on frozen features: a zero-shot prior, and what the rows add to it."""
+"""The linear head that turns frozen features into logits, and its form in a model folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -28,9 +28,9 @@ class Scaler:
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Standardized zero-shot scores, which have this `weight` in a head's.
+    """Standardizes a part's zero-shot scores, which have this `weight` in the head.
 
-    `anchors` [size, outputs] make them from a view, if needed.
+    An embedder's scores are its cosines with `anchors`, the descriptions' vectors [size, outputs].
     """
 
     centre: Tensor
@@ -44,67 +44,86 @@ class Prior:
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """Scores aim at 1 for a label that applies and at 0 for the others, or at a scaled target.
+    """Adds up a bias, the zero-shot scores, and what the rows taught about each view.
 
-    `scalers`, `weights` and `priors` are keyed by view. `temperature` and `offset` turn scores into
-    calibrated logits.
+    `scalers`, `weights` and `priors` are keyed by view. The heads of version 2 folders are
+    `squashed`: they add their zero-shot scores as probabilities.
     """
 
     kind: Kind
     scalers: Mapping[str, Scaler]
+    weights: Mapping[str, Tensor]
     priors: Mapping[str, Prior]
     bias: Tensor
-    weights: Mapping[str, Tensor] = field(default_factory=dict)
-    temperature: float = 1.0
-    offset: float = 0.0
+    squashed: bool = False
 
-    def guess(self, view: str, features: Features) -> Tensor:
-        """One prior's probabilities, [rows, outputs]."""
-        scores = self.priors[view](features[view])
-        return scores.softmax(1) if self.kind == "classification" else scores.sigmoid()
-
-    def scores(self, features: Features) -> Tensor:
-        scores = self.bias
+    def logits(self, features: Features) -> Tensor:
+        total = self.bias
         for view, prior in self.priors.items():
-            scores = scores + prior.weight * self.guess(view, features)
+            scores = prior(features[view])
+            if self.squashed:
+                scores = scores.softmax(1) if self.kind == "classification" else scores.sigmoid()
+            total = total + prior.weight * scores
         for view, weight in self.weights.items():
-            scores = scores + self.scalers[view](features[view]) @ weight
-        return scores
-
-    def logits(self, scores: Tensor) -> Tensor:
-        if self.kind == "regression":
-            share = scores.clamp(EDGE, 1 - EDGE)
-            return share.log() - (1 - share).log()
-        return (scores - 0.5) / self.temperature + self.offset
+            total = total + self.scalers[view](features[view]) @ weight
+        return as_logits(total, self.kind)
 
     def tensors(self) -> dict[str, Tensor]:
-        numbers = torch.tensor([self.temperature, self.offset])
-        found = {"bias": self.bias, "numbers": numbers}
-        found |= {f"weights/{view}/matrix": weight for view, weight in self.weights.items()}
-        for group in ("scalers", "priors"):
-            for view, value in getattr(self, group).items():
-                own = {name: x for name, x in vars(value).items() if x is not None}
-                found |= {f"{group}/{view}/{name}": x for name, x in own.items()}
-        return found
+        tensors = {"bias": self.bias, "squashed": torch.tensor(float(self.squashed))}
+        tensors |= {f"weights/{view}/matrix": weight for view, weight in self.weights.items()}
+        for group, members in (("scalers", self.scalers), ("priors", self.priors)):
+            for view, member in members.items():
+                fields = {name: x for name, x in vars(member).items() if x is not None}
+                tensors |= {f"{group}/{view}/{name}": x for name, x in fields.items()}
+        return tensors
 
     @classmethod
     def from_tensors(cls, kind: Kind, tensors: Mapping[str, Tensor]) -> Self:
-        groups: dict[str, dict[str, dict[str, Tensor]]] = {
-            "scalers": {},
-            "priors": {},
-            "weights": {},
-        }
-        for key, tensor in sorted(tensors.items()):
-            if "/" in key:
-                group, view, name = key.split("/")
-                groups[group].setdefault(view, {})[name] = tensor
-        temperature, offset = tensors["numbers"].tolist()
+        def group(name: str) -> dict[str, dict[str, Tensor]]:
+            return grouped(grouped(tensors).get(name, {}))
+
         return cls(
             kind,
-            {view: Scaler(**own) for view, own in groups["scalers"].items()},
-            {view: Prior(**own) for view, own in groups["priors"].items()},
+            {view: Scaler(**fields) for view, fields in group("scalers").items()},
+            {view: fields["matrix"] for view, fields in group("weights").items()},
+            {view: Prior(**fields) for view, fields in group("priors").items()},
             tensors["bias"],
-            {view: own["matrix"] for view, own in groups["weights"].items()},
-            temperature,
-            offset,
+            squashed=bool(tensors.get("squashed", True)),
         )
+
+
+def as_logits(total: Tensor, kind: Kind) -> Tensor:
+    """Returns a head's sum as logits. In regression, that sum is a share of the target's range."""
+    if kind != "regression":
+        return total
+    share = total.clamp(EDGE, 1 - EDGE)
+    return share.log() - (1 - share).log()
+
+
+def grouped(tensors: Mapping[str, Tensor]) -> dict[str, dict[str, Tensor]]:
+    """Groups tensors by the first step of their names, which are paths."""
+    groups: dict[str, dict[str, Tensor]] = {}
+    for path, tensor in sorted(tensors.items()):
+        first, _, rest = path.partition("/")
+        groups.setdefault(first, {})[rest] = tensor
+    return groups
+
+
+def upgrade_head(head: Head, calibration: Tensor, tuned: Head | None, tuned_share: float) -> Head:
+    """Folds into a version 2 head what stood beside it: a tuned head, a temperature and an offset.
+
+    Its scores aimed at 0 and 1, and were mixed with the tuned head's before they became logits.
+    """
+    temperature, offset = (1, 0.5) if head.kind == "regression" else calibration.tolist()
+    mixed = [(head, 1 - tuned_share), (tuned, tuned_share)] if tuned else [(head, 1)]
+    scalers: dict[str, Scaler] = {}
+    weights: dict[str, Tensor] = {}
+    priors: dict[str, Prior] = {}
+    bias = torch.tensor(offset - 0.5 / temperature)
+    for member, share in mixed:
+        gain = share / temperature
+        scalers |= member.scalers
+        weights |= {view: gain * weight for view, weight in member.weights.items()}
+        priors |= {view: replace(p, weight=gain * p.weight) for view, p in member.priors.items()}
+        bias = bias + gain * member.bias
+    return Head(head.kind, scalers, weights, priors, bias, squashed=True)

@@ -1,4 +1,4 @@
-"""Which of several descriptions best tells a label's rows from the others, before any training."""
+"""Ranks a label's candidate descriptions by how well each tells its rows from the others."""
 
 import logging
 import random
@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from efl_fairseq.classifier.fitting import anchors_of
 from efl_fairseq.classifier.parts.features import read_features
 from efl_fairseq.classifier.parts.part import Part
-from efl_fairseq.classifier.ridge import anchors_of
 from efl_fairseq.corpus.descriptions import matched, redescribe
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import strata
@@ -18,12 +18,16 @@ from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError, printable
 from efl_fairseq.training.options import Options
 
+logger = logging.getLogger(__name__)
+
+# A description is judged on at most this many rows of its label, and of the others.
 OWN_ROWS, OTHER_ROWS = 16, 32
+SHOWN_DESCRIPTIONS = 20
 
 
 @dataclass(frozen=True)
 class Ranked:
-    """`auc` is the chance that a row of the label outscores another row.
+    """A description, with `auc`, the chance that a row of its label outscores another row.
 
     `gap` is how far apart the two groups are, in standard deviations. It breaks the ties that a
     few rows leave.
@@ -45,7 +49,7 @@ def rank(
     *,
     fewest: int = 2,
 ) -> Ranking:
-    """For each label with at least `fewest` candidates, those candidates, best first."""
+    """Returns the candidates of each label that has at least `fewest`, best first."""
     classes = strata(rows, spec)
     wanted = {
         x: texts for x, texts in matched(candidates, [*classes]).items() if len(texts) >= fewest
@@ -59,18 +63,18 @@ def rank(
     if not wanted:
         return {}
     judge, ranking, rng = open_judge(), {}, random.Random(0)
-    for label, found in wanted.items():
-        own, others = classes[label], sorted(set(range(len(rows))) - set(classes[label]))
-        own = rng.sample(own, min(len(own), OWN_ROWS))
-        chosen = [rows[i] for i in own + rng.sample(others, min(len(others), OTHER_ROWS))]
-        true = np.arange(len(chosen)) < len(own)
-        judged = [_judge(text, _scores(judge, chosen, text, spec.pair), true) for text in found]
+    for label, texts in wanted.items():
+        members, others = classes[label], sorted(set(range(len(rows))) - set(classes[label]))
+        members = rng.sample(members, min(len(members), OWN_ROWS))
+        chosen = [rows[i] for i in members + rng.sample(others, min(len(others), OTHER_ROWS))]
+        true = np.arange(len(chosen)) < len(members)
+        judged = [_judge(text, _scores(judge, chosen, text, spec.pair), true) for text in texts]
         ranking[label] = sorted(judged, key=lambda ranked: (-round(ranked.auc, 9), -ranked.gap))
     return ranking
 
 
 def _scores(judge: Part, rows: Sequence[Example], description: str, pair: bool) -> np.ndarray:
-    """A pass for this description alone, so that its rivals cannot sway it."""
+    """Scores the rows in a pass for this description alone, so that its rivals cannot sway it."""
     parts, spec = {"judge": judge}, TaskSpec("multilabel", ("label",), (description,), pair)
     features = read_features(parts, rows, spec, cached=True)
     ((view, anchors),) = anchors_of(parts, spec).items()
@@ -80,39 +84,34 @@ def _scores(judge: Part, rows: Sequence[Example], description: str, pair: bool) 
 def _judge(text: str, scores: np.ndarray, true: np.ndarray) -> Ranked:
     from sklearn.metrics import roc_auc_score  # Slow to import, and few runs rank anything.
 
-    own, others = scores[true], scores[~true]
-    spread = np.sqrt((own.var() + others.var()) / 2 + 1e-6)
+    members, others = scores[true], scores[~true]
+    spread = np.sqrt((members.var() + others.var()) / 2 + 1e-6)
     return Ranked(
-        text, float(roc_auc_score(true, scores)), float((own.mean() - others.mean()) / spread)
+        text, float(roc_auc_score(true, scores)), float((members.mean() - others.mean()) / spread)
     )
 
 
 def as_dict(ranking: Ranking) -> dict[str, dict[str, float]]:
-    return {label: {r.text: round(r.auc, 4) for r in found} for label, found in ranking.items()}
+    return {label: {r.text: round(r.auc, 4) for r in ranks} for label, ranks in ranking.items()}
 
 
 def as_text(ranking: Ranking) -> str:
     lines = [
         "Descriptions, best first. An AUC of 1 parts a label's rows from the rest; 0.5 is chance."
     ]
-    for label, found in ranking.items():
+    for label, ranks in ranking.items():
         lines += [f"{printable(label)}:"]
-        lines += [f"  AUC {r.auc:.3f}  gap {r.gap:5.2f}  {printable(r.text, 200)}" for r in found]
+        lines += [f"  AUC {r.auc:.3f}  gap {r.gap:5.2f}  {printable(r.text, 200)}" for r in ranks]
     return "\n".join(lines)
-
-
-logger = logging.getLogger(__name__)
-
-SHOWN_DESCRIPTIONS = 20
 
 
 def best_descriptions(
     open_judge: Callable[[], Part], rows: Sequence[Example], spec: TaskSpec, options: Options
 ) -> tuple[TaskSpec, dict[str, Any]]:
-    """The task, with the best of each label's candidates, and what the model card says of that."""
+    """Returns the task with each label's best candidate, and what the model card says of that."""
     if ranked := rank(open_judge, rows, spec, options.candidates):
         logger.info(as_text(ranked))
-        spec = redescribe(spec, {label: found[0].text for label, found in ranked.items()})
+        spec = redescribe(spec, {label: ranks[0].text for label, ranks in ranked.items()})
     if spec.is_inference and spec.labels:
         logger.info("%r is read as: the text entails its second text.", spec.labels[-1])
     elif spec.descriptions:

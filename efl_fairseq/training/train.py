@@ -19,17 +19,11 @@ from efl_fairseq.corpus.sampling import labels_with_rows
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError, listed
 from efl_fairseq.network.device import pick_device
-from efl_fairseq.training import default, fast, instant
 from efl_fairseq.training.continue_model import specify
 from efl_fairseq.training.fine_tuning import fit_fine_tuned
+from efl_fairseq.training.frozen_recipes import fit_frozen_recipe
 from efl_fairseq.training.options import Options
 from efl_fairseq.training.recipes import RECIPES
-
-_FITS = {
-    "default": default.fit,
-    "instant": instant.fit,
-    "fast": fast.fit,
-}
 
 
 def train(data: Dataset, options: Options, template: str | None = None) -> Classifier:
@@ -62,7 +56,7 @@ def fit(rows: Sequence[Example], spec: TaskSpec, options: Options) -> Classifier
     options = replace(options, class_weight=None, class_shares=class_shares)
     _check(weighted, spec, options)
 
-    fit_recipe = fit_fine_tuned if recipe.tunes_entailment else _FITS[options.recipe]
+    fit_recipe = fit_fine_tuned if recipe.tunes_entailment else fit_frozen_recipe
     classifier = fit_recipe(weighted, spec, options)
 
     about = {"recipe": options.recipe, "recipe_version": recipe.version}
