@@ -1,9 +1,10 @@
-"""Measures `efl label` on task folders: how long a person waits, and how many labels it saves.
+"""Measures `efl label` on task folders, with a simulated person who knows the task's own labels.
 
-    python -m scripts.measure_labelling waits FOLDER
-    python -m scripts.measure_labelling labels FOLDER...
+    python -m scripts.measure_labelling waits FOLDER       # from an answer to the next text
+    python -m scripts.measure_labelling labels FOLDER...   # what the page's choice of rows is worth
+    python -m scripts.measure_labelling range FOLDER...    # how often the range holds the accuracy
 
-The person is simulated, and answers with the task's own training labels.
+A sheet is made of the task's training rows, and each seed shuffles it. Scores are on its test rows.
 """
 
 import argparse
@@ -11,36 +12,53 @@ import csv
 import http.client
 import json
 import os
+import random
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from itertools import cycle
+from dataclasses import replace
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from efl_fairseq.benchmarks import folders
+from efl_fairseq.benchmarks.splits import find_tasks, load_task
 from efl_fairseq.classifier.parts.cache import LIMIT
+from efl_fairseq.corpus.examples import Label
+from efl_fairseq.corpus.metrics import measure
+from efl_fairseq.corpus.sampling import cap
 from efl_fairseq.errors import UserError, plain_exit
+from efl_fairseq.labelling.active_learning import Turns
+from efl_fairseq.labelling.sheet import Layout
+from efl_fairseq.labelling.state import Answer, Class, State
+from efl_fairseq.labelling.suggestions import Encoders, Fit, use_one_thread
+from efl_fairseq.labelling.views import ESTIMATE_ROWS
 from efl_fairseq.network.device import describe_hardware
-from efl_fairseq.serving.listening import LOOPBACK
-from scripts.simulated_labelling import labels_saved
+from efl_fairseq.training.options import Options
 from scripts.time_serving import EFL, SECONDS_TO_REPLY
 
+# The page gets this share of the labels that the random draw gets.
+SHARE = 0.7
+# The range is checked after each so many answers.
+CHECKPOINT_EVERY = 10
 
-def _ask(port: int, path: str, body: object = None) -> Any:
-    with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=SECONDS_TO_REPLY)) as link:
+
+def _ask(url: str, path: str, body: object = None) -> Any:
+    address = urlsplit(url)
+    with closing(http.client.HTTPConnection(address.netloc, timeout=SECONDS_TO_REPLY)) as link:
         sent = None if body is None else json.dumps(body)
         headers = {"Content-Type": "application/json"}
-        link.request("POST" if sent else "GET", f"/api/{path}", sent, headers)
+        link.request("POST" if sent else "GET", f"/api/{path}?{address.query}", sent, headers)
         return json.load(link.getresponse())
 
 
-def waits(folder: Path, rows: int, answers: int, pause: float) -> dict[str, Any]:
+def waits(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     """Makes the requests that the page makes, with no feature cache, while the sheet is read."""
-    spec, train, _ = folders.load(folder)
+    spec, train, _ = load_task(folder)
+    rows = args.rows or 50_000
     # The header is row 1. A row's number keeps its text unlike its copies.
     sheet = dict(zip(range(2, rows + 2), cycle(train)))
     with tempfile.TemporaryDirectory() as scratch:
@@ -50,26 +68,28 @@ def waits(folder: Path, rows: int, answers: int, pause: float) -> dict[str, Any]
         described = zip(spec.labels, spec.descriptions, strict=True)
         command = [*EFL, "label", str(data), "-o", f"{data}.efl", "--no-browser", "--port=0"]
         command += [f"--describe={label}={text}" for label, text in described]
+        command += [f"--embedder={args.embedder}", f"--kind={spec.kind}"]
         began, environment = time.perf_counter(), os.environ | {LIMIT: "0"}
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as run:
             try:
                 if not (line := run.stdout and run.stdout.readline()):
                     raise UserError("efl label did not start.")
-                port = int(line.split()[2].strip("/").rpartition(":")[2])
-                card = _ask(port, "next")
-                ids = {item["name"]: item["id"] for item in _ask(port, "progress")["classes"]}
+                card = _ask(url := line.split()[2], "next")
+                ids = {item["name"]: item["id"] for item in _ask(url, "progress")["classes"]}
                 first_text = time.perf_counter() - began
-                while not _ask(port, f"rows/{card['row']}")["suggestion"]:
-                    if (model := _ask(port, "progress")["model"])["status"] == "failed":
+                while not _ask(url, f"rows/{card['row']}")["suggestion"]:
+                    if (model := _ask(url, "progress")["model"])["status"] == "failed":
                         raise UserError(model["message"])
                     time.sleep(0.25)
                 first_suggestion, taken = time.perf_counter() - began, []
-                for _ in range(min(answers, rows - 1)):
-                    time.sleep(pause)
+                for _ in range(min(args.answers, rows - 1)):
+                    time.sleep(args.pause)
                     began, label = time.perf_counter(), sheet[card["row"]].label
                     names = label if isinstance(label, tuple) else (label,)
-                    _ask(port, "answers", {"row": card["row"], "classes": [*map(ids.get, names)]})
-                    card, progress = _ask(port, "next"), _ask(port, "progress")
+                    source = "blind" if card["blind"] else "suggested"
+                    answer = {"row": card["row"], "classes": [ids[name] for name in names]}
+                    _ask(url, "answers", answer | {"source": source})
+                    card, progress = _ask(url, "next"), _ask(url, "progress")
                     taken.append(1000 * (time.perf_counter() - began))
             finally:
                 run.kill()
@@ -85,25 +105,109 @@ def waits(folder: Path, rows: int, answers: int, pause: float) -> dict[str, Any]
     }
 
 
+class Simulation:
+    """The page's own model and choice of rows, on one task, without the server."""
+
+    def __init__(self, folder: Path, args: argparse.Namespace) -> None:
+        spec, train, test = load_task(folder)
+        if args.misleading:
+            spec = replace(spec, descriptions=(*spec.descriptions[1:], spec.descriptions[0]))
+        self.sheet = {n: replace(row, row=n) for n, row in enumerate(cap(train, args.rows or 500))}
+        self.test = [replace(row, row=-n) for n, row in enumerate(cap(test, args.max_eval), 1)]
+        classes = {id: Class(id, label) for id, label in enumerate(spec.labels)}
+        self.start, self.spec = State(Layout(folder.name, spec.kind, spec.pair), classes), spec
+        encoders = Encoders(Options("fast", embedder=args.embedder), list(self.sheet.values()))
+        self.task = encoders.retask(spec)
+        encoders.read([*self.sheet.values(), *self.test], keep=True)
+        shuffles = (random.Random(seed) for seed in range(1, args.seeds + 1))
+        self.orders = [shuffle.sample(list(self.sheet), len(self.sheet)) for shuffle in shuffles]
+        self.sizes = {"rows": len(self.sheet), "test_rows": len(self.test), "seeds": args.seeds}
+        use_one_thread()
+
+    def fits(self, order: list[int], *, accepts: bool = False) -> Iterator[Fit]:
+        """Yields the model before each answer. A person who `accepts` takes every suggestion."""
+        state, turns = self.start, Turns(order)
+        while True:
+            yield (fit := Fit(state, self.task, turns))
+            if not (pick := turns.next(state, fit.picks, only_checks=False)):
+                return
+            classes, is_check = state.ids(self.sheet[pick.row].label), pick.reason == "check"
+            if accepts and not is_check and (suggestion := fit.suggest(pick.row)):
+                classes = suggestion.classes
+            number = len(state.answers) + 1
+            answer = Answer(number, pick.row, classes, "blind" if is_check else "suggested", number)
+            state = state.with_answers([answer])
+
+    def fit_at_random(self, order: list[int], count: int) -> Fit:
+        truth = ((row, self.start.ids(self.sheet[row].label)) for row in order[:count])
+        answers = (Answer(row, row, classes, "sheet", 0) for row, classes in truth)
+        return Fit(self.start.with_answers(answers), self.task, Turns(order))
+
+    def said(self, fit: Fit) -> list[Label | None]:
+        suggestions = (fit.suggest(row.row) for row in self.test)
+        return [suggestion and fit.state.label(suggestion.classes) for suggestion in suggestions]
+
+    def accuracy(self, fit: Fit) -> float:
+        pairs = zip(self.test, self.said(fit), strict=True)
+        return statistics.fmean(fit.state.ids(row.label) == fit.state.ids(x) for row, x in pairs)
+
+    def macro_f1(self, fit: Fit) -> float:
+        truth = [row.label for row in self.test]
+        return measure(truth, self.said(fit), self.spec.kind, self.spec.labels)["macro_f1"]
+
+
+def labels_saved(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
+    """Compares the rows that the page picks with as many, and with more, drawn at random."""
+    run, fewer = Simulation(folder, args), round(SHARE * args.answers)
+    fits = {f"{fewer} chosen": [[*islice(run.fits(order), fewer + 1)][-1] for order in run.orders]}
+    for count in (fewer, args.answers):
+        fits[f"{count} at random"] = [run.fit_at_random(order, count) for order in run.orders]
+    means = {name: statistics.fmean(map(run.macro_f1, each)) for name, each in fits.items()}
+    return run.sizes | {"macro_f1": {name: round(100 * mean, 1) for name, mean in means.items()}}
+
+
+def range_held(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
+    """Counts the checkpoints at which the range on the page holds the model's test accuracy."""
+    run, people = Simulation(folder, args), {}
+    for person in ("careful", "accepts"):
+        checks = [
+            (estimate["low"], run.accuracy(fit), estimate["high"])
+            for order in run.orders
+            for fit in islice(
+                run.fits(order, accepts=person == "accepts"), 0, args.answers + 1, CHECKPOINT_EVERY
+            )
+            if (estimate := fit.assessment.estimate) and estimate["rows"] >= ESTIMATE_ROWS
+        ]
+        means = (round(100 * statistics.fmean(column), 1) for column in zip(*checks, strict=True))
+        people[person] = {
+            "checkpoints": len(checks),
+            "held": sum(low <= accuracy <= high for low, accuracy, high in checks),
+            "too_high": sum(accuracy < low for low, accuracy, _ in checks),
+            "mean": dict(zip(("low", "accuracy", "high"), means, strict=False)),
+        }
+    return run.sizes | people
+
+
+PARTS = {"waits": waits, "labels": labels_saved, "range": range_held}
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("part", choices=("waits", "labels"))
+    add("part", choices=PARTS)
     add("folders", nargs="+", type=Path, metavar="FOLDER")
-    add("--rows", type=int, metavar="N", help="in the sheet (default: 50,000 and 500)")
+    add("--rows", type=int, metavar="N", help="in the sheet (default: 500, and 50,000 for waits)")
     add("--answers", type=int, default=100, metavar="N")
     add("--pause", type=float, default=1.0, metavar="SECONDS", help="before each answer")
     add("--seeds", type=int, default=5, metavar="N")
     add("--max-eval", type=int, default=300, metavar="N")
+    add("--embedder", default="auto", metavar="NAME|DIR")
+    add("--misleading", action="store_true", help="give each class the next one's description")
     args = parser.parse_args(argv)
     with plain_exit():
-        found = {
-            folder.name: waits(folder, args.rows or 50_000, args.answers, args.pause)
-            if args.part == "waits"
-            else labels_saved(folder, args.rows or 500, args.answers, args.seeds, args.max_eval)
-            for folder in folders.find(args.folders).values()
-        }
-    print(json.dumps({"hardware": describe_hardware(), **found}, indent=2))
+        folders = find_tasks(args.folders).values()
+        results = {folder.name: PARTS[args.part](folder, args) for folder in folders}
+    print(json.dumps({"hardware": describe_hardware(), **results}, indent=2))
 
 
 if __name__ == "__main__":

@@ -6,27 +6,42 @@ Answers are kept in PROJECT, and DATA is never changed. To go on later, run the 
 
 import argparse
 import logging
+import secrets
 import shlex
 import socket
 import threading
 import webbrowser
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from efl_fairseq.cli import arguments
 from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
 from efl_fairseq.corpus.cells import counted
-from efl_fairseq.errors import UserError, listed
-from efl_fairseq.labelling import database
-from efl_fairseq.labelling.project import Project, is_project
-from efl_fairseq.labelling.sheet import read_content, read_sheet
-from efl_fairseq.tables.readers import ReadOptions
+from efl_fairseq.errors import UserError
+from efl_fairseq.files import workspace_for
+from efl_fairseq.labelling.project import is_project, open_project
 from efl_fairseq.training.options import Options
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+    from efl_fairseq.labelling.loop import Loop
 
 logger = logging.getLogger(__name__)
 
-# The same each time, so that a tab that was left open finds the project again.
+# The same each time, so that an SSH tunnel and the browser's settings for the page stay valid.
 USUAL_PORT = 8765
+
+
+class Session(NamedTuple):
+    """An open project, and the application that serves it. `workspace` is a private folder."""
+
+    loop: "Loop"
+    app: "FastAPI"
+    token: str
+    workspace: Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,27 +78,52 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from efl_fairseq.labelling.app import make_app
-    from efl_fairseq.labelling.finisher import Finisher
-    from efl_fairseq.labelling.loop import Loop
     from efl_fairseq.serving import listening
+
+    with _listen(args.port) as listener, open_session(args) as session:
+        project = session.loop.project
+        labelled = f"{len(project.state.labelled):,}"
+        logger.info("%s, %s labelled.", counted(len(project.rows), "text"), labelled)
+        url = f"{listening.url_of(listener)}/?token={session.token}"
+        print(f"Label at {url} (Ctrl-C stops)", flush=True)
+        if not args.no_browser:
+            _open_browser(url, session.workspace / "open.html")
+        listening.run(session.app, listener)
+    logger.info("Your answers are saved. To go on: efl label %s", shlex.quote(str(project.path)))
+
+
+@contextmanager
+def open_session(args: argparse.Namespace) -> Iterator[Session]:
+    from efl_fairseq.labelling.app import make_app
+    from efl_fairseq.labelling.final_training import Finisher
+    from efl_fairseq.labelling.loop import Loop
 
     if args.embedder == "none":
         raise UserError("Suggestions need an embedder. Name one, or leave out --embedder.")
-    with _listen(args.port) as listener, closing(open_project(args)) as project:
-        url, options = listening.url_of(listener), model_options(args, project)
-        labelled = f"{len(project.state.labelled):,}"
-        logger.info("%s, %s labelled.", counted(len(project.rows), "text"), labelled)
-        with closing(Loop(project, options)) as loop, closing(Finisher(loop)) as finisher:
-            app = make_app(loop, finisher)
-            print(f"Label at {url}/ (Ctrl-C stops)", flush=True)
-            if not args.no_browser:
-                # A browser that lives in the terminal does not return until it is closed.
-                threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-            listening.run(app, listener)
-        logger.info(
-            "Your answers are saved. To go on: efl label %s", shlex.quote(str(project.path))
-        )
+    path, token = _project_path(args), secrets.token_hex(24)
+    classes = dict.fromkeys(args.classes, "") | arguments.descriptions(args)
+    project = open_project(args.data, path, read_options(args), classes, labels=not args.no_labels)
+    # Embedders cannot tell whether one text follows from another, so pairs get entailment.
+    recipe = args.recipe or ("instant" if project.state.layout.pair or args.model else "fast")
+    options = Options(recipe, args.model, args.embedder, device=args.device)
+    with (
+        closing(project),
+        workspace_for(path) as workspace,
+        closing(Loop(project, options)) as loop,
+        closing(Finisher(loop, workspace)) as finisher,
+    ):
+        yield Session(loop, make_app(loop, finisher, token), token, workspace)
+
+
+def _project_path(args: argparse.Namespace) -> Path:
+    arguments.check_input(args.data)
+    path = args.output or args.data
+    if is_project(args.data):
+        if not (path.exists() and path.samefile(args.data)):
+            raise UserError(f"{args.data} is a project already. Leave out -o to go on with it.")
+    elif args.output is None:
+        raise UserError(f"Name a file for your answers: -o {args.data.resolve().stem}.efl")
+    return path
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -95,46 +135,8 @@ def _listen(port: int | None) -> socket.socket:
     return listen(LOOPBACK, port or 0)
 
 
-def model_options(args: argparse.Namespace, project: Project) -> Options:
-    """Embedders cannot tell whether one text follows from another, so pairs get entailment."""
-    recipe = args.recipe or ("instant" if project.layout.pair or args.model else "fast")
-    return Options(recipe, args.model, args.embedder, device=args.device)
-
-
-def open_project(args: argparse.Namespace) -> Project:
-    arguments.check_input(args.data)
-    named = dict.fromkeys(args.classes, "") | arguments.descriptions(args)
-    options, path = read_options(args), args.output or args.data
-    is_new = not is_project(path)
-    if is_project(args.data):
-        if not (path.exists() and path.samefile(args.data)):
-            raise UserError(f"{args.data} is a project already. Leave out -o to go on with it.")
-    elif args.output is None:
-        raise UserError(f"Name a file for your answers: -o {args.data.resolve().stem}.efl")
-    elif is_new:
-        database.check_vacant(path)
-        sheet = read_sheet(args.data, options, named, labels=not args.no_labels)
-        for warning in sheet.warnings:
-            logger.warning(warning)
-        if columns := sheet.layout.label_columns:
-            logger.info("Took in the labels under %s. --no-labels does not.", listed(columns))
-        database.create(path, sheet)
-    project = Project(path)
-    try:
-        if not is_new:
-            _check_same(project, args.data, options)
-        project.describe(named)
-    except UserError:
-        project.close()
-        if is_new:
-            path.unlink()
-        raise
-    return project
-
-
-def _check_same(project: Project, data: Path, options: ReadOptions) -> None:
-    cure = f"Go on with `efl label {project.path}`, or start anew with another -o."
-    if not is_project(data) and database.digest(read_content(data, options)) != project.digest:
-        raise UserError(f"{project.path} was not made from {data} as it is now. {cure}")
-    if options not in (ReadOptions(), project.layout.options):
-        raise UserError(f"{project.path} was made with other reading flags. {cure}")
+def _open_browser(url: str, page: Path) -> None:
+    """Goes by way of a private page, since other users can read a browser's command line."""
+    page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={url}">')
+    # A browser that lives in the terminal does not return until it is closed.
+    threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()

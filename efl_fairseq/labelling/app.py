@@ -1,5 +1,13 @@
-"""The page's files and the requests that it makes. They are no public interface."""
+"""The page's server: its files, the requests that it makes, and the guard in front of them.
 
+The requests are no public interface. Any user of the machine can reach the loopback address, and a
+browser lets any site's page send requests to it, so the guard keeps both out. Each run has a token
+of its own, which also keeps a tab that was left open from writing to another project.
+"""
+
+import re
+import secrets
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,14 +15,15 @@ from fastapi import APIRouter, Body, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from pydantic import BaseModel
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from efl_fairseq.errors import UserError
 from efl_fairseq.labelling import views
-from efl_fairseq.labelling.finisher import Finisher
-from efl_fairseq.labelling.guard import Guard
+from efl_fairseq.labelling.final_training import Finisher, Rule
 from efl_fairseq.labelling.loop import Loop
-from efl_fairseq.labelling.project import Conflict
-from efl_fairseq.labelling.views import Json
+from efl_fairseq.labelling.project import Conflict, Project
+from efl_fairseq.labelling.views import Json, Selection
 
 _PAGE = Path(__file__).with_name("page")
 # Not left to the system: Windows often takes .js for plain text, which a browser will not run.
@@ -24,23 +33,42 @@ _TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
+# Any port, so that an SSH tunnel works. Any other name is one that a stranger has pointed here.
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
+# Far more than an answer with every one of 5,000 classes.
+MAX_BODY_BYTES = 100_000
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+Id = Annotated[int, Body()]
 
 
 class NewAnswer(BaseModel):
     row: int
     classes: list[int] | None
+    source: Literal["blind", "suggested", "cleared"]
     replaces: int | None = None
 
 
-class NewClass(BaseModel):
-    name: str
-    description: str = ""
+class ClassChange(BaseModel):
+    name: str | None = None
+    description: str | None = None
 
 
-def make_app(loop: Loop, finisher: Finisher) -> FastAPI:
+def make_app(loop: Loop, finisher: Finisher, token: str) -> FastAPI:
+    """Returns the application. Only a request with the token gets or changes any data."""
     app = FastAPI(openapi_url=None)
-    app.add_middleware(Guard)
-    app.include_router(_requests(loop, finisher))
+    app.add_middleware(Guard, token=token)
+    for routes in (_reading(loop, finisher), _changing(loop.project), _finishing(finisher)):
+        app.include_router(routes, prefix="/api")
     files = {path.name: path for path in _PAGE.iterdir() if path.suffix in _TYPES}
 
     @app.exception_handler(UserError)
@@ -61,70 +89,162 @@ def make_app(loop: Loop, finisher: Finisher) -> FastAPI:
     return app
 
 
-def _requests(loop: Loop, finisher: Finisher) -> APIRouter:
-    api, project = APIRouter(prefix="/api"), loop.project
+def _reading(loop: Loop, finisher: Finisher) -> APIRouter:
+    api = APIRouter()
 
     @api.get("/progress")
     def progress() -> Json:
         loop.notice()
-        return views.progress(loop) | {"finishing": finisher.report()}
+        return views.progress(loop, finisher)
 
     @api.get("/next")
-    def next_row(at_random: bool = False) -> Json | None:
-        pick = loop.next(at_random)
+    def next_row(only_checks: bool = False) -> Json | None:
+        pick = loop.next(only_checks)
         return views.card(loop, *pick) if pick else None
 
     @api.get("/rows/{row}")
-    def one_row(row: int) -> Json:
-        project.check_row(row)
+    def one_row(row: int, check: bool = False) -> Json:
+        loop.project.check_row(row)
         loop.catch_up()
-        return views.card(loop, row, "opened")
+        return views.card(loop, row, "check" if check else "opened")
 
-    @api.get("/search")
-    def search(
-        query: Annotated[str, Query(max_length=500)], by: Literal["word", "meaning"]
-    ) -> Json:
-        return views.search(loop, query, by)
+    @api.get("/list")
+    def some_rows(selection: Annotated[Selection, Query()]) -> Json:
+        return views.listing(loop, finisher, selection)
 
-    @api.get("/history")
-    def history(of: str = "all", offset: Annotated[int, Query(ge=0)] = 0) -> Json:
-        return views.history(project, of, offset)
+    @api.get("/accuracy")
+    def accuracy() -> Json:
+        return views.accuracy_details(loop, finisher)
+
+    return api
+
+
+def _changing(project: Project) -> APIRouter:
+    api = APIRouter()
 
     @api.post("/answers")
-    def answer(new: NewAnswer) -> None:
-        project.answer(new.row, new.classes, new.replaces)
+    def answer(new: NewAnswer) -> Json:
+        return {"action": project.answer(new.row, new.classes, new.source, new.replaces)}
 
-    @api.delete("/answers/{id}")
-    def undo(id: int) -> Json:
-        return {"row": project.undo(id)}
+    @api.post("/answers/many")
+    def accept(answers: dict[int, list[int]]) -> Json:
+        action = project.accept(answers)
+        return {"action": action, "row": action and project.state.actions[action][-1].row}
+
+    @api.post("/undo")
+    def undo(action: Id, row: Id) -> None:
+        project.undo(action, row)
+
+    @api.post("/flags")
+    def flag(row: Id, flagged: Annotated[bool, Body()]) -> None:
+        project.flag(row, flagged)
 
     @api.post("/classes")
-    def add_class(new: NewClass) -> None:
-        project.add_class(new.name, new.description)
+    def add_class(new: ClassChange) -> Json:
+        return {"id": project.add_class(new.name or "", new.description or "")}
 
-    @api.put("/classes/{id}")
-    def edit_class(id: int, new: NewClass) -> None:
-        project.edit_class(id, new.name, new.description)
+    @api.post("/classes/{id}")
+    def edit_class(id: int, change: ClassChange) -> None:
+        project.edit_class(id, change.name, change.description)
 
     @api.post("/classes/{id}/merge")
     def merge_classes(id: int, into: Annotated[int, Body(embed=True)]) -> None:
         project.merge_classes(id, into)
 
-    @api.delete("/classes/{id}")
+    @api.post("/classes/{id}/remove")
     def remove_class(id: int) -> None:
         project.remove_class(id)
 
-    @api.post("/finish")
-    def finish(recipe: Annotated[Literal["fast", "instant", "default"], Body(embed=True)]) -> None:
-        finisher.start(recipe)
+    @api.post("/classes/{id}/restore")
+    def restore_class(id: int) -> None:
+        project.restore_class(id)
 
-    @api.delete("/finish")
-    def stop_finishing() -> None:
+    @api.post("/kind")
+    def set_kind(
+        kind: Annotated[Literal["classification", "multilabel"], Body(embed=True)],
+    ) -> None:
+        project.set_kind(kind)
+
+    @api.post("/guidelines")
+    def set_guidelines(text: Annotated[str, Body(embed=True)]) -> None:
+        project.note("guidelines", text)
+
+    @api.post("/label-column")
+    def take_labels(column: Annotated[str | None, Body(embed=True)] = None) -> None:
+        options = replace(project.state.layout.options, label_columns=(column,) if column else ())
+        project.read_again(options)
+
+    return api
+
+
+def _finishing(finisher: Finisher) -> APIRouter:
+    api = APIRouter(prefix="/finish")
+
+    @api.post("/train")
+    def train(recipe: Annotated[Literal["fast", "instant", "default"], Body(embed=True)]) -> None:
+        finisher.train(recipe)
+
+    @api.get("/review")
+    def review(rule: Annotated[Rule, Query()]) -> Json:
+        return finisher.review(rule).summary()
+
+    @api.post("/write")
+    def write(rule: Rule) -> None:
+        finisher.write(rule)
+
+    @api.post("/stop")
+    def stop() -> None:
         finisher.stop()
 
-    @api.get("/finish/sheet")
+    @api.get("/sheet")
     def download() -> FileResponse:
-        path = finisher.written_sheet()
+        if not (path := finisher.written("sheet")):
+            raise UserError("There is no labelled sheet. Finish first.")
         return FileResponse(path, filename=path.name)
 
     return api
+
+
+class Guard:
+    """Refuses what does not come from this run's own page, and adds the security headers."""
+
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self.app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        if scope["type"] == "http" and (refusal := self._refusal(Request(scope))):
+            await JSONResponse({"error": refusal[1]}, refusal[0])(scope, receive, with_headers)
+        else:
+            await self.app(scope, receive, with_headers)
+
+    def _refusal(self, request: Request) -> tuple[int, str] | None:
+        headers, path = request.headers, request.scope["path"]
+        host = headers.get("host", "").lower()
+        if not _OWN_HOST.fullmatch(host):
+            return 403, "Open this page at 127.0.0.1 or localhost."
+        origin = f"http://{host}"
+        # A link from elsewhere may open the page, which holds no data until it asks for it.
+        is_page = (request.method, path) == ("GET", "/")
+        is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+        if headers.get("origin", origin) != origin or (is_foreign and not is_page):
+            return 403, "Only the project's own page may use it."
+        # No cookie: a browser would send that to every other port of the machine too.
+        token = request.query_params.get("token", "").encode()
+        if path.startswith("/api") and not secrets.compare_digest(token, self._token.encode()):
+            return 401, (
+                "This tab is not of the project that is running now, so nothing is saved from it. "
+                "Open the whole address that efl label printed, with its token."
+            )
+        if request.method == "POST":
+            # Unlike a form, JSON cannot be sent across sites without asking first.
+            if headers.get("content-type", "").partition(";")[0] != "application/json":
+                return 415, "Send JSON."
+            length = headers.get("content-length", "")
+            if not length.isdecimal() or int(length) > MAX_BODY_BYTES:
+                return 413, "That is too long. Shorten it."
+        return None

@@ -1,17 +1,18 @@
-"""Reads the sheet's texts with the encoders, in a thread of its own, most wanted rows first.
+"""Reads the sheet's texts with the frozen encoders, in one thread, the most wanted rows first.
 
-Torch is imported in that thread, since the page shows its first text before the models load.
+A part is not made to serve two threads, so every use of one is a job on a one-thread executor.
+Reading is a chain of short jobs, and a search or a new description gets in between two of them.
+Torch is imported only inside functions, since the page shows its first text before it has loaded.
 """
 
 import logging
-import threading
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,132 +23,120 @@ from efl_fairseq.errors import UserError
 from efl_fairseq.training.options import Options
 
 if TYPE_CHECKING:
-    from efl_fairseq.labelling.encoders import Encoders, Task
+    from efl_fairseq.labelling.suggestions import Task
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 # A search or a new description waits for the batch in hand, so a batch takes about a second.
 BATCH_ROWS, BATCH_CHARACTERS = 32, 800
 # Rows past the wanted ones keep only a vector of 3 kB, for search by meaning.
 MOST_SEARCHED = 100_000
+# The texts' language is told from this many.
+_SAMPLE_ROWS = 1_000
 
 
-class Reader:
+class EncoderThread:
     """`status` is loading, reading, idle or failed. `changed` is called when there is news."""
 
     def __init__(
-        self,
-        rows: Mapping[int, Example],
-        order: Sequence[int],
-        options: Options,
-        changed: Callable[[], None],
+        self, rows: Mapping[int, Example], order: Sequence[int], changed: Callable[[], None]
     ) -> None:
         self.status, self.message = "loading", ""
+        # How many threads torch would use if left alone, once it has loaded.
+        self.threads: int | None = None
         self.vectors: dict[int, np.ndarray] = {}
-        self._rows, self._order, self._options, self._changed = rows, order, options, changed
+        self._rows, self._order, self._changed = rows, order, changed
         self._wanted: Sequence[int] = ()
         self._shown: deque[int] = deque(maxlen=20)
-        self._calls: deque[tuple[Callable[[Encoders], Any], Future]] = deque()
-        self._wake, self._closed, self._paused = threading.Event(), False, False
         self._rest = iter(order[:MOST_SEARCHED])
-        self.thread = threading.Thread(target=self._run, name="efl-reader", daemon=True)
+        self._paused, self._is_queued = False, False
+        self._executor = ThreadPoolExecutor(1, "efl-encoders", initializer=self._leave_a_core)
+
+    def load(self, options: Options) -> None:
+        """Opens the encoders in the caller's thread: an exit would wait for the executor's."""
+        try:
+            import torch
+
+            from efl_fairseq.labelling.suggestions import Encoders
+
+            self.threads = torch.get_num_threads()
+            # A second team of OpenMP threads would slow the one that does the reading.
+            torch.set_num_threads(1)
+            sample = [self._rows[row] for row in self._order[:_SAMPLE_ROWS]]
+            self._encoders = Encoders(options, sample)
+        except Exception as error:
+            self._fail(error)
+        else:
+            self.status = "reading"
+            self._wake()
 
     def close(self) -> None:
-        self._closed = True
-        self._wake.set()
+        """Waits for the batch in hand: a thread that is in torch at exit aborts the process."""
+        self._executor.shutdown(cancel_futures=True)
 
     def pause(self, paused: bool) -> None:
-        """While paused, it reads only what is on the page."""
+        """Makes it read only what is on the page, or everything again."""
         self._paused = paused
-        self._wake.set()
+        self._wake()
 
     def want(self, rows: Sequence[int]) -> None:
-        """The rows whose features are kept, in the order in which to read them."""
+        """Names the rows whose features are kept, in the order in which to read them."""
         self._wanted = rows
-        self._wake.set()
+        self._wake()
 
     def hurry(self, row: int) -> None:
         if row not in self._shown:
             self._shown.appendleft(row)
-            self._wake.set()
+            self._wake()
 
     def retask(self, spec: TaskSpec | None) -> "Task":
-        return self._call(lambda encoders: encoders.retask(spec))
+        task = self._executor.submit(self._encoders.retask, spec).result()
+        self._wake()
+        return task
 
-    def _call(self, work: "Callable[[Encoders], T]") -> T:
-        """Runs it between two batches: a part is not made to serve two threads."""
-        future: Future[T] = Future()
-        self._calls.append((work, future))
-        self._wake.set()
-        while not future.done():
-            if not self.thread.is_alive():
-                raise UserError(self.message or "The model has stopped.")
-            try:
-                future.exception(timeout=0.5)
-            except TimeoutError:
-                continue
-        return future.result()
-
-    def nearest(self, query: str, most: int) -> tuple[list[int], int]:
-        """The rows that are closest in meaning, and how many rows were compared."""
+    def nearest(self, query: str) -> list[int]:
+        """Returns the rows that have been read, the closest in meaning first."""
         if not (vectors := self.vectors.copy()):
             wait = "The model is still loading. Search by word, or try again in a moment."
             raise UserError(self.message or wait)
         if not (text := cell_text(query)):
-            return [], len(vectors)
-        asked = self._call(lambda encoders: encoders.vector_of(text))
+            return []
+        asked = self._executor.submit(self._encoders.vector_of, text).result()
         closeness = np.einsum("ij,j->i", np.stack(list(vectors.values())), asked)
-        rows = list(vectors)
-        return [rows[index] for index in np.argsort(-closeness)[:most]], len(rows)
+        return np.array(list(vectors))[np.argsort(-closeness)].tolist()
 
-    def _run(self) -> None:
+    def _wake(self) -> None:
+        if self.status in ("reading", "idle") and not self._is_queued:
+            self._is_queued = True
+            # An executor that is shut down refuses more work.
+            with suppress(RuntimeError):
+                self._executor.submit(self._read_batch)
+
+    def _read_batch(self) -> None:
+        self._is_queued = False
         try:
-            from efl_fairseq.labelling.encoders import Encoders, leave_a_core
-            from efl_fairseq.training.sources import open_parts
-
-            sample = [self._rows[row] for row in self._order[:1000]]
-            both = self._options.recipe != "fast"
-            options = self._options if both else replace(self._options, model=None)
-            _, parts = open_parts(options, sample, entailment=both)
-            encoders = Encoders(parts, pair=bool(sample[0].second))
-            leave_a_core()
-            self.status = "reading"
-            while not self._closed:
-                self._wake.clear()
-                if not self._step(encoders):
-                    self.status = "idle"
-                    self._changed()
-                    self._wake.wait()
+            batch, keep = self._next_batch()
+            if batch:
+                vectors = self._encoders.read(batch, keep=keep)
+                self.vectors.update(zip((row.row for row in batch), vectors, strict=True))
         except Exception as error:
-            self.status, self.message = "failed", explained(error, "The model did not load")
-            self._changed()
+            self._fail(error)
+            return
+        self.status = "reading" if batch else "idle"
+        self._changed()
+        if batch:
+            self._wake()
 
-    def _step(self, encoders: "Encoders") -> bool:
-        if self._calls:
-            work, future = self._calls.popleft()
-            try:
-                future.set_result(work(encoders))
-            except Exception as error:
-                future.set_exception(error)
-            return True
-        shown, wanted, features = self._shown.copy(), self._wanted, encoders.task.features
+    def _next_batch(self) -> tuple[list[Example], bool]:
+        """Returns the rows to read next, and whether to keep their features."""
+        shown, wanted, features = self._shown.copy(), self._wanted, self._encoders.task.features
         for row in features.keys() - {*shown, *wanted}:
             del features[row]
-        batch = self._batch(row for row in shown if row not in features)
-        if not (batch or self._paused):
-            batch = self._batch(row for row in wanted if row not in features)
-        keep = bool(batch)
-        if not (batch or self._paused):
-            batch = self._batch(row for row in self._rest if row not in self.vectors)
-        if not batch:
-            return False
-        vectors = encoders.read(batch, keep=keep)
-        self.vectors.update(zip((example.row for example in batch), vectors, strict=True))
-        self.status = "reading"
-        self._changed()
-        return True
+        for rows in (shown,) if self._paused else (shown, wanted):
+            if batch := self._batch(row for row in rows if row not in features):
+                return batch, True
+        rest = () if self._paused else self._rest
+        return self._batch(row for row in rest if row not in self.vectors), False
 
     def _batch(self, rows: Iterable[int]) -> list[Example]:
         batch, characters = [], 0
@@ -158,9 +147,21 @@ class Reader:
                 break
         return batch
 
+    def _fail(self, error: Exception) -> None:
+        self.status, self.message = "failed", explained(error, "The model did not load")
+        self._changed()
+
+    def _leave_a_core(self) -> None:
+        """Keeps a core free for the refit and the browser, which somebody is waiting for."""
+        import torch
+
+        # A thread's first question to torch resets its count, so that comes first.
+        torch.get_num_threads()
+        torch.set_num_threads(max(1, (self.threads or 1) - 1))
+
 
 def explained(error: Exception, what: str) -> str:
-    """A message for the page about work that failed in a thread. The terminal gets it too."""
+    """Returns a message for the page about work that failed in a thread, and logs it."""
     if isinstance(error, UserError | OSError):
         logger.warning("%s: %s", what, error)
         return f"{what}: {error}"

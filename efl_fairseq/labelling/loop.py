@@ -2,20 +2,18 @@
 
 import threading
 import time
-from collections.abc import Mapping
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Any
 
-from efl_fairseq.labelling.encoder_thread import Reader, explained
+from efl_fairseq.errors import UserError
+from efl_fairseq.labelling.active_learning import Pick, Turns
+from efl_fairseq.labelling.encoder_thread import EncoderThread, explained
 from efl_fairseq.labelling.project import Project
-from efl_fairseq.labelling.state import Class, State
-from efl_fairseq.labelling.task import is_ready, task_spec
-from efl_fairseq.labelling.turns import Pick, Turns
+from efl_fairseq.labelling.state import State
 from efl_fairseq.training.options import Options
 
 if TYPE_CHECKING:
-    from efl_fairseq.labelling.encoders import Task
-    from efl_fairseq.labelling.learning import Fit, Suggestion
+    from efl_fairseq.labelling.suggestions import Fit, Task
 
 # How long a request waits for the refit. After that, the fit before it serves.
 PATIENCE_SECONDS = 0.2
@@ -28,37 +26,39 @@ SECONDS_TO_STOP = 20
 
 
 class Loop:
+    """Keeps a model fitted on a project's answers, from when it is made until it is closed."""
+
     def __init__(self, project: Project, options: Options) -> None:
         self.project, self.options = project, options
-        self.turns = Turns(project.order, project.given)
-        self.fit: Fit | None = None
+        self.turns = Turns(project.order, project.repeats)
+        self._fit: Fit | None = None
         self._news, self._fitted = threading.Event(), threading.Condition()
         self._seen: State | None = None
-        self._classes: Mapping[int, Class] | None = None
-        self._task: Task | None = None
+        self._task: tuple[list[Any], Task] | None = None
         self._offered: tuple[tuple[State, bool], Pick] | None = None
         self._closed, self._failure, self._seconds = False, "", 0.0
-        self.reader = Reader(project.rows, project.order, options, self._news.set)
+        self.encoders = EncoderThread(project.rows, project.order, self._news.set)
         self._thread = threading.Thread(target=self._run, name="efl-refit", daemon=True)
-        self.reader.thread.start()
         self._thread.start()
-        self._news.set()
 
     def close(self) -> None:
         self._closed = True
         self._news.set()
-        self.reader.close()
         # A download holds no torch call, and is not waited for.
-        if self.reader.status != "loading":
-            self._thread.join(SECONDS_TO_STOP)
-        self.reader.thread.join(1 if self.reader.status == "loading" else SECONDS_TO_STOP)
+        self._thread.join(1 if self.encoders.status == "loading" else SECONDS_TO_STOP)
+        self.encoders.close()
+
+    @property
+    def fit(self) -> "Fit | None":
+        """The newest model, or None while it has other classes in mind than the project."""
+        fit = self._fit
+        return fit if fit and fit.state.task == self.project.state.task else None
 
     def report(self) -> dict[str, Any]:
-        reader = self.reader
         return {
-            "status": "failed" if self._failure else reader.status,
-            "message": self._failure or reader.message,
-            "read": len(reader.vectors),
+            "status": "failed" if self._failure else self.encoders.status,
+            "message": self._failure or self.encoders.message,
+            "read": len(self.encoders.vectors),
         }
 
     def notice(self) -> State:
@@ -67,44 +67,40 @@ class Loop:
             self._news.set()
         return state
 
-    def catch_up(self) -> None:
+    def catch_up(self, seconds: float | None = None) -> None:
         """Waits a moment for the model to take in what has changed."""
         state = self.notice()
-        # With thousands of rows a refit never comes in time, and one answer changes little.
-        patience = PATIENCE_SECONDS if self._seconds < 2 * PATIENCE_SECONDS else 0
+        if seconds is None:
+            # With thousands of rows a refit never comes in time, and one answer changes little.
+            seconds = PATIENCE_SECONDS if self._seconds < 2 * PATIENCE_SECONDS else 0
         with self._fitted:
-            self._fitted.wait_for(lambda: self._seen is state or not self.fit, patience)
+            self._fitted.wait_for(lambda: self._seen is state or not self._fit, seconds)
 
-    def next(self, at_random: bool = False) -> Pick | None:
-        """It stays the same until something changes."""
+    def next(self, only_checks: bool = False) -> Pick | None:
+        """Returns the row to ask about. It stays the same until something changes."""
         self.catch_up()
-        state, fit, offered = self.project.state, self.fit, self._offered
-        if offered and offered[0] == (state, at_random):
+        state, fit, offered = self.project.state, self._fit, self._offered
+        if offered and offered[0] == (state, only_checks):
             return offered[1]
-        pick = self.turns.next(state, fit.picks if fit and not at_random else ())
-        self._offered = ((state, at_random), pick) if pick else None
+        pick = self.turns.next(state, fit.picks if fit else (), only_checks=only_checks)
+        self._offered = ((state, only_checks), pick) if pick else None
         return pick
 
-    def suggest(self, row: int) -> "Suggestion | None":
-        """None until the row has been read, and while the model has other classes in mind."""
-        self.reader.hurry(row)
-        fit = self.fit
-        return fit.suggest(row) if fit and fit.state.classes == self.project.state.classes else None
-
-    def similar(self, row: int) -> list[int]:
-        fit, labelled = self.fit, self.project.state.labelled
-        return [other for other in fit.similar(row) if other in labelled] if fit else []
-
     def _run(self) -> None:
+        self.encoders.load(self.options)
         wanted: list[int] = []
         while self._news.wait() and not self._closed:
             self._news.clear()
-            state = self.project.state
+            try:
+                state = self.project.state
+            except UserError:
+                # The file is held or gone for now. The request that finds it so tells the user.
+                continue
             if state is not self._seen:
                 both = zip_longest(self.turns.training(state), self.turns.pool(state))
                 wanted = [row for row in chain.from_iterable(both) if row is not None]
-                self.reader.want(wanted)
-            if self.reader.status in ("reading", "idle"):
+                self.encoders.want(wanted)
+            if self.encoders.status != "failed":
                 try:
                     self._refit(state, wanted)
                 except Exception as error:
@@ -115,22 +111,21 @@ class Loop:
                 self._fitted.notify_all()
 
     def _refit(self, state: State, wanted: list[int]) -> None:
-        from efl_fairseq.labelling.learning import Fit, use_one_thread
+        from efl_fairseq.labelling.suggestions import Fit, use_one_thread
 
-        if self._task is None or self._classes != state.classes:
+        if self._task is None or self._task[0] != state.task:
+            self._task = state.task, self.encoders.retask(state.spec() if state.is_ready else None)
             use_one_thread()
-            layout = self.project.layout
-            spec = task_spec(state, layout) if is_ready(state, layout) else None
-            self._task, self._classes = self.reader.retask(spec), state.classes
-        read, fit = [row for row in wanted if row in self._task.features], self.fit
+        task, fit = self._task[1], self._fit
+        read = [row for row in wanted if row in task.features]
         if not read or len(read) < min(LEAST_ROWS, len(wanted)):
             return
         if fit and fit.state is state:
             is_grown = len(read) >= fit.size * GROWTH or fit.size < len(read) == len(wanted)
             # An answer that was given before its text was read counts as soon as it can.
-            last = state.last.row if state.last else None
-            if not (is_grown or (last in read and last not in fit.rows)):
+            newest = read[0] if read[0] in state.labelled else None
+            if not (is_grown or (newest and newest not in fit.rows)):
                 return
         began = time.monotonic()
-        self.fit, self._failure = Fit(state, self._task, self.turns), ""
+        self._fit, self._failure = Fit(state, task, self.turns), ""
         self._seconds = time.monotonic() - began

@@ -3,68 +3,102 @@ import os
 import shutil
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 import httpx
 import pytest
 
-from efl_fairseq.cli.label import model_options, open_project
+from efl_fairseq import child_process
+from efl_fairseq.cli.label import open_session
 from efl_fairseq.cli.main import build_parser
-from efl_fairseq.labelling.app import make_app
-from efl_fairseq.labelling.finisher import Finisher
 from efl_fairseq.labelling.loop import Loop
 from efl_fairseq.serving.listening import LOOPBACK, listen, quiet_server, url_of
+from tests.tiny import WORDS, tickets
+
+ROWS = tickets(12)
+TEXTS = [row.text for row in ROWS]
+# The header is row 1 of a sheet.
+TRUTH = {row.row + 1: row.label for row in ROWS}
+IDS = {name: id for id, name in enumerate(WORDS, 1)}
+DESCRIBED = [f"--describe={name}={words}" for name, words in WORDS.items()]
+PAIR = "--text-column=premise", "--pair-column=hypothesis"
+
+
+def read(path):
+    with open(path, newline="", encoding="utf-8-sig") as file:  # noqa: PTH123
+        return list(csv.DictReader(file))
 
 
 @dataclass
 class Running:
-    """The server of `efl label`, in a thread."""
+    """The server of `efl label`, in a thread. `url` is the address that the command prints."""
 
     url: str
     client: httpx.Client
     loop: Loop
+    stack: ExitStack
 
-    def ask(self, method, path, body=None, **query):
-        reply = self.client.request(method, f"/api/{path}", json=body, params=query)
+    def get(self, path, **query):
+        reply = self.client.get(f"/api/{path}", params=query)
         assert reply.status_code == 200, reply.text
         return reply.json()
 
-    def answer(self, row, *classes):
-        self.ask("POST", "answers", {"row": row, "classes": classes})
+    def post(self, path, **body):
+        reply = self.client.post(f"/api/{path}", json=body)
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def answer(self, row, *classes, source="suggested"):
+        return self.post("answers", row=row, classes=classes, source=source)
+
+    def teach(self, rows, source="blind"):
+        for row in rows:
+            self.answer(row, IDS[TRUTH[row]], source=source)
 
     def suggested(self, row):
-        return self.ask("GET", f"rows/{row}")["suggestion"]["classes"]
+        return self.until(lambda card: card["suggestion"], f"rows/{row}")["suggestion"]["classes"]
 
     def until(self, check, path="progress"):
         deadline = time.monotonic() + 60
-        while not check(found := self.ask("GET", path)):
-            assert time.monotonic() < deadline, found
+        while not check(reply := self.get(path)):
+            assert time.monotonic() < deadline and not self.loop._failure, reply
             time.sleep(0.02)
-        return found
+        return reply
 
     def settle(self):
         """Waits until the model has read every text and taken in every answer."""
-        self.until(lambda found: found["model"]["read"] == found["rows"])
         loop, state = self.loop, self.loop.project.state
         size = len(loop.turns.training(state)) + len(loop.turns.pool(state))
         self.until(lambda _: loop.fit and loop.fit.state is state and loop.fit.size == size)
+        return self.until(lambda progress: progress["model"]["status"] == "idle")
 
     def stored(self):
         state = self.loop.project.state
         return {row: state.names(classes) for row, classes in state.labelled.items()}
 
-    def finish(self, recipe="fast"):
-        self.ask("POST", "finish", {"recipe": recipe})
-        done = self.until(
-            lambda found: found["finishing"]["stage"] not in ("training", "labelling")
-        )
-        return done["finishing"]
+    def classes(self):
+        return {item.name: item.description for item in self.loop.project.state.classes.values()}
+
+    def train(self, recipe="fast"):
+        self.post("finish/train", recipe=recipe)
+        job = self.until(lambda now: now["job"]["stage"] not in ("training", "scoring"))["job"]
+        assert job["stage"] == "review", job
+
+    def write(self, **rule):
+        self.post("finish/write", **rule)
+        progress = self.until(lambda now: not now["job"] or now["job"]["stage"] != "writing")
+        assert progress["job"] is None, progress["job"]
+        return progress["files"]
+
+    def stop(self):
+        self.stack.close()
 
 
 @pytest.fixture
 def sheet(tmp_path):
-    def write(rows, header=("id", "text"), name="inbox.csv"):
+    def write(rows=TEXTS, header=("id", "text"), name="inbox.csv"):
         with (tmp_path / name).open("w", newline="", encoding="utf-8") as file:
             cells = ([row] if isinstance(row, str) else row for row in rows)
             csv.writer(file).writerows([header, *([n, *row] for n, row in enumerate(cells, 101))])
@@ -75,23 +109,48 @@ def sheet(tmp_path):
 
 @pytest.fixture
 def label(tmp_path, embedders):
-    with ExitStack() as stack:
+    with ExitStack() as servers:
 
-        def start(data, *flags):
+        def start(data, *flags, port=0):
             words = ["label", data, "-o", tmp_path / "inbox.efl", "--embedder=mpnet.base", *flags]
             args = build_parser().parse_args(list(map(str, words)))
-            project = stack.enter_context(closing(open_project(args)))
-            loop = stack.enter_context(closing(Loop(project, model_options(args, project))))
-            server = quiet_server(make_app(loop, stack.enter_context(closing(Finisher(loop)))))
-            listener = stack.enter_context(listen(LOOPBACK, 0))
+            stack = servers.enter_context(ExitStack())
+            session = stack.enter_context(open_session(args))
+            server, listener = (
+                quiet_server(session.app),
+                stack.enter_context(listen(LOOPBACK, port)),
+            )
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
             stack.callback(thread.join)
             stack.callback(setattr, server, "should_exit", True)
-            client = httpx.Client(base_url=url_of(listener), timeout=60, trust_env=False)
-            return Running(url_of(listener), stack.enter_context(client), loop)
+            base, token = url_of(listener), {"token": session.token}
+            client = httpx.Client(base_url=base, timeout=60, trust_env=False)
+            # httpx would replace these by a request's own.
+            client.event_hooks["request"] = [partial(_add_query, token)]
+            url = f"{base}/?token={session.token}"
+            return Running(url, stack.enter_context(client), session.loop, stack)
 
         yield start
+
+
+def _add_query(query, request):
+    request.url = request.url.copy_merge_params(query)
+
+
+@pytest.fixture
+def server(label, sheet):
+    running = label(sheet(), *DESCRIBED)
+    running.settle()
+    return running
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Finish trains in a thread, which saves starting an interpreter."""
+    monkeypatch.setattr(
+        child_process, "call_apart", lambda call, on_progress, stop: call(on_progress)
+    )
 
 
 @pytest.fixture(scope="module")

@@ -2,181 +2,574 @@
 
 import re
 import subprocess
+import threading
 
 import httpx
 import pytest
 from playwright.sync_api import expect
 
+from efl_fairseq.labelling.project import Project
 from scripts.time_serving import EFL
-from tests.labelling.test_loop import DESCRIBED, PAIR, ROWS, TRUTH, read
-from tests.tiny import WORDS
+from tests.labelling.conftest import DESCRIBED, IDS, PAIR, ROWS, TEXTS, TRUTH, read
+from tests.tiny import WORDS, many_labels, tickets
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=15_000)
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> &amp; <script>alert(1)</script>'
+RANGE = re.compile(r"\d+ to \d+%")
+
+
+class Tab:
+    """A page of Playwright's, and what a person does on it."""
+
+    def __init__(self, page):
+        self.page = page
+
+    def __getitem__(self, selector):
+        return self.page.locator(selector)
+
+    def row(self):
+        """Waits until the text has been on show for long enough to be answered."""
+        self.page.wait_for_selector("#card:not([aria-busy])")
+        return int(self.page.inner_text("#row").removeprefix("Row "))
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def type(self, text, delay=0):
+        self.page.keyboard.type(text, delay=delay)
+
+    def answer(self, *keys):
+        row = self.row()
+        self.page.evaluate("document.getElementById('saved').replaceChildren()")
+        self.press(*keys)
+        self.shows("#saved", f"Row {row} saved")
+        return row
+
+    def undo(self, what):
+        self.row()
+        self.press("Control+z")
+        self.shows("#saved", f"Undid {what}")
+
+    def open(self, key, dialog):
+        self.press(key)
+        expect(self[dialog]).to_be_visible()
+
+    def shows(self, selector, text):
+        expect(self[selector]).to_contain_text(text)
+
+    def click_twice(self, selector):
+        """As two clicks that the browser does not take for a double one."""
+        box = self[selector].first.bounding_box()
+        for _ in range(2):
+            self.page.mouse.click(box["x"] + 20, box["y"] + 10)
+            self.page.wait_for_timeout(150)
+
+    def ticks(self):
+        return [box.is_checked() for box in self["#choices [role=checkbox]"].all()]
+
+    def finish(self):
+        self.open("f", "#finish")
+        self["#finish-start"].click()
+        expect(self["#finish-write"]).to_be_enabled()
+        expect(self["#review-blank"]).to_be_visible()
+
+    def write(self):
+        self["#finish-write"].click()
+        expect(self["#finish-outcome"]).to_be_visible()
+        expect(self["#finish-outcome"]).to_have_text("Finished.")
+        with self.page.expect_download() as download:
+            self["#download a"].click()
+        return read(download.value.path())
 
 
 @pytest.fixture
-def visit(browser):
+def visit(browser, in_process):
     """Opens a tab. No test may raise a script error or ask another address."""
     context, faults = browser.new_context(viewport={"width": 1100, "height": 800}), []
+    context.set_default_timeout(15_000)
 
     def open_tab(url):
-        page = context.new_page()
+        page, origin = context.new_page(), url.partition("?")[0]
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda asked: asked.url.startswith(url) or faults.append(asked.url))
+        page.on("request", lambda asked: asked.url.startswith(origin) or faults.append(asked.url))
         page.goto(url)
-        expect(page.locator("#text")).not_to_be_empty()
-        return page
+        page.wait_for_selector("#text span, #done:not([hidden])")
+        return Tab(page)
 
     yield open_tab
     context.close()
     assert faults == []
 
 
-@pytest.fixture
-def server(label, sheet):
-    running = label(sheet([row.text for row in ROWS]), *DESCRIBED)
-    running.settle()
-    return running
-
-
-def shown(page):
-    expect(page.locator("#card")).not_to_have_attribute("aria-busy", "true")
-    return int(page.inner_text("#row").removeprefix("Row "))
-
-
-def answer(page, key):
-    row = shown(page)
-    page.keyboard.press(key)
-    expect(page.locator("#saved")).to_contain_text(f"Row {row} saved")
-    return row
-
-
 def key_for(row):
-    return str(list(WORDS).index(TRUTH[row]) + 1)
+    return str(IDS[TRUTH[row]])
 
 
-def test_every_answer_has_a_key_and_can_be_undone(server, visit):
-    page = visit(server.url)
-    suggested = page.inner_text("#suggestion strong")
-    accepted, chosen, none, skipped = (answer(page, key) for key in ("Enter", "2", "n", "s"))
+def test_every_answer_has_a_key_and_stands_beside_the_card(server, visit):
+    tab = visit(server.url)
+    suggested = tab["#suggestion strong"].inner_text()
+    accepted, chosen, none, skipped = (tab.answer(key) for key in ("Enter", "2", "n", "s"))
     assert server.stored() == {accepted: (suggested,), chosen: ("delivery",), none: ()}
-    expect(page.locator("#tally")).to_have_text("3 of 36 labelled")
-    for row in (skipped, none):
-        shown(page)
-        page.keyboard.press("u")
-        expect(page.locator("#row")).to_have_text(f"Row {row}")
-    assert server.stored().keys() == {accepted, chosen}
-    page.reload()
-    expect(page.locator("#tally")).to_have_text("2 of 36 labelled")
+    expect(tab["#recent .tags"]).to_have_text(["Skipped", "None of these", "delivery", suggested])
+    tab.page.reload()
+    tab.row()
+    tab.press("u")
+    expect(tab["#row"]).to_have_text(f"Row {skipped}")
+    # The fourth row was a spot check, and is one again.
+    expect(tab["#reason"]).to_have_text("Spot check")
+    tab.row()
+    tab[f"#recent [data-row='{chosen}']"].click()
+    tab.shows("#suggestion", "Your answer: delivery")
+    assert tab.answer("3") == chosen and server.stored()[chosen] == ("login",)
+    assert tab.row() == skipped
 
 
-def test_from_no_classes_to_a_model_and_a_sheet(label, sheet, visit):
-    server = label(sheet([row.text for row in ROWS]))
-    page = visit(server.url)
-    for count, (name, words) in enumerate(WORDS.items(), 1):
-        expect(page.get_by_label("Name of a new class")).to_be_focused()
-        for text, key in ((name, "Tab"), (words, "Enter")):
-            page.keyboard.insert_text(text)
-            page.keyboard.press(key)
-        expect(page.locator("#class-list li")).to_have_count(count)
-    page.keyboard.press("Escape")
-    expect(page.locator("#suggestion")).to_contain_text("Suggested")
-    page.keyboard.press("r")
-    for _ in range(9):
-        answer(page, key_for(shown(page)))
-    expect(page.locator("#range")).to_have_text(re.compile(r"\d+ to \d+%"))
-    expect(page.locator("#similar li")).to_have_count(3)
-    page.keyboard.press("f")
-    page.keyboard.press("Enter")
-    expect(page.locator("#finish-outcome")).to_have_text("Finished.")
-    with page.expect_download() as download:
-        page.keyboard.press("Enter")
-    sources = [row["label_source"] for row in read(download.value.path())]
+def test_typed_letters_are_never_shortcuts(label, sheet, visit):
+    names = ["business", "sports", "news", "culture", "N"]
+    server = label(sheet(), *(f"--class={name}" for name in names))
+    tab, expected = visit(server.url), {}
+    for letters, name in [
+        ("tbusiness", "business"),
+        ("sports", "sports"),
+        ("cul", "culture"),
+        ("n", "N"),
+    ]:
+        tab.row()
+        tab.type(letters, delay=30)
+        expected[tab.answer("Enter")] = (name,)
+    assert server.stored() == expected and len(server.loop.project.state.answers) == 4
+    assert tab["dialog[open]"].count() == 0
+
+
+def test_a_double_press_does_one_thing(server, visit):
+    tab = visit(server.url)
+    first = tab.row()
+    tab.click_twice(".choice")
+    second = tab.row()
+    tab.press("Enter")
+    tab.page.wait_for_timeout(150)
+    tab.press("Enter")
+    assert tab.row() not in (first, second) and server.stored().keys() == {first, second}
+
+    for name in ("spare", "extra"):
+        server.post("classes", name=name)
+    tab.open("c", "#classes")
+    expect(tab["#class-list li"]).to_have_count(5)
+    tab.click_twice("[aria-label='Remove spare']")
+    tab.shows("#classes-note", "removal")
+    assert list(server.classes()) == [*WORDS, "extra"]
+    tab["#classes-note button"].click()
+    expect(tab["#class-list li"]).to_have_count(5)
+    tab["#classes-done"].focus()
+    tab.press("Enter")
+    expect(tab["#classes"]).to_be_hidden()
+    tab.press("Enter")
+    tab.row()
+    assert list(server.classes()) == [*WORDS, "spare", "extra"] and len(server.stored()) == 2
+
+
+def test_many_classes_show_the_likely_first_and_accept_stores_the_highlight(label, sheet, visit):
+    rows = many_labels(64, 1)
+    server = label(sheet([row.text for row in rows]), *(f"--class={row.label}" for row in rows))
+    server.settle()
+    tab = visit(server.url)
+    suggested, names = tab["#suggestion strong"].inner_text(), tab["#choices bdi"].all_inner_texts()
+    scores = server.get(f"rows/{tab.row()}")["suggestion"]["scores"]
+    likeliest = sorted(scores, key=lambda id: -scores[id])[:3]
+    assert names[:3] == [rows[int(id) - 1].label for id in likeliest] and names[0] == suggested
+    expect(tab[".choice.marked"]).to_be_in_viewport()
+    row = tab.answer("ArrowRight", "Enter")
+    assert server.stored() == {row: (names[1],)}
+
+    wanted = next(r.label for r in rows if r.label != tab["#suggestion strong"].inner_text())
+    row = tab.row()
+    tab.type("t" + " ".join(reversed(wanted.split())))
+    tab["#accept"].click()
+    tab.shows("#saved", f"Row {row} saved")
+    assert server.stored()[row] == (wanted,)
+    tab.row()
+    tab.type(f"t{wanted.split()[0]}")
+    second = tab["#choices bdi"].all_inner_texts()[1]
+    row = tab.answer("ArrowDown", "Enter")
+    assert server.stored()[row] == (second,)
+
+
+def test_a_tab_that_was_left_open_cannot_answer_for_another_project(server, label, sheet, visit):
+    tab = visit(server.url)
+    tab.row()
+    # The tab has not asked for news since, as when it was in the background.
+    tab.page.route("**/api/progress*", lambda route: None)
+    server.stop()
+    flags = "-o", server.loop.project.path.with_name("other.efl"), *DESCRIBED
+    other = label(sheet(TEXTS[::-1], name="other.csv"), *flags, port=httpx.URL(server.url).port)
+    tab.press("1")
+    tab.shows("#problem", "Open the whole address")
+    expect(tab["#card"]).to_be_hidden()
+    assert other.stored() == {}
+
+
+def test_undo_takes_back_this_tabs_last_action(server, visit):
+    first = visit(server.url)
+    old, new = first.answer("1"), first.answer("2")
+    first.open("h", "#history")
+    first[f"#past [data-row='{old}']"].click()
+    first.shows("#accept", "Keep")
+    first.answer("Enter")
+    first.undo(f"the answer for row {old}")
+    assert first.row() == old and server.stored() == {old: ("billing",), new: ("delivery",)}
+
+    second = visit(server.url)
+    expect(second["#undo"]).to_be_disabled()
+    theirs = second.answer("3")
+    first.undo(f"the answer for row {new}")
+    assert server.stored() == {old: ("billing",), theirs: ("login",)}
+
+    # The first tab now shows a row that the second answers.
+    assert first.row() == new
+    server.answer(new, 3)
+    first.press("1")
+    first.shows("#problem", "Keep that answer, or choose again")
+    assert server.stored()[new] == ("login",)
+
+
+def test_ticks_outlast_a_new_class_and_an_undo(label, sheet, visit):
+    pairs = [[a.text, b.text] for a, b in zip(ROWS[:9], ROWS[9:], strict=False)]
+    server = label(
+        sheet(pairs, ("id", "premise", "hypothesis")), *DESCRIBED, "--recipe=fast", *PAIR
+    )
+    server.settle()
+    tab = visit(server.url)
+    expect(tab["#second"]).to_have_text(pairs[tab.row() - 2][1])
+    tab.answer("1")
+    tab.open("c", "#classes")
+    tab["#several"].check()
+    tab.press("Escape")
+    expect(tab["#choices [role=checkbox]"]).to_have_count(3)
+    tab.shows("#suggestion", "Suggested")
+    tab.row()
+    tab.press(
+        *(key for key, ticked in zip("123", tab.ticks(), strict=True) if ticked != (key != "1"))
+    )
+    tab.open("c", "#classes")
+    tab.type("other\n")
+    tab.press("Escape")
+    expect(tab["#choices [role=checkbox]"]).to_have_count(4)
+    tab.shows("#suggestion", "Suggested")
+    assert tab.ticks() == [False, True, True, False]
+    row = tab.answer("Enter")
+    assert server.stored()[row] == ("delivery", "login") and len(server.stored()) == 2
+    tab.undo("the answer")
+    assert tab.row() == row and tab.ticks() == [False, True, True, False]
+
+
+def test_class_edits_in_two_tabs_and_refusals(server, visit):
+    server.answer(2, 2)
+    tab = visit(server.url)
+    tab.open("c", "#classes")
+    tab["[aria-label='Description of billing']"].fill("It is about money.")
+    server.post("classes/1", name="money")
+    tab.press("Tab")
+    tab.shows("#classes-note", "Saved")
+    assert server.classes()["money"] == "It is about money."
+    for name, why in (("Money", "There is a class"), ("None of these", "is an answer already")):
+        tab["[aria-label='Name of login']"].fill(name)
+        tab.press("Tab")
+        tab.shows("#classes .problem", why)
+        expect(tab["[aria-label='Name of login']"]).to_have_value("login")
+        expect(tab["#classes-note"]).to_be_empty()
+    tab["[aria-label='Merge… delivery']"].click()
+    tab.page.select_option("#merge-into", label="money")
+    tab["#merge-form button"].click()
+    expect(tab["#class-list li"]).to_have_count(2)
+    assert server.stored() == {2: ("money",)}
+    tab.press("Escape")
+    tab.undo("the merge")
+    assert server.stored() == {2: ("delivery",)}
+
+
+def test_classes_typed_at_speed_and_then_a_model_and_a_sheet(label, sheet, visit):
+    server = label(sheet())
+    tab = visit(server.url)
+    expect(tab["[aria-label='Name of a new class']"]).to_be_focused()
+    tab.type(
+        f"billing\n{WORDS['billing']}\ndelivery\t{WORDS['delivery']}\n"
+        "login\nspare\nlost or stolen\n"
+    )
+    expect(tab["#class-list li"]).to_have_count(5)
+    assert server.classes() == WORDS | dict.fromkeys(["login", "spare", "lost or stolen"], "")
+    tab.press("Escape")
+    tab.shows("#suggestion", "Suggested")
+    server.teach(list(TRUTH.keys() - {tab.row()})[:8])
+    tab.answer(key_for(tab.row()))
+    expect(tab["#range"]).to_have_text(RANGE)
+    tab.finish()
+    sources = [row["label_source"] for row in tab.write()]
     assert (sources.count("person"), sources.count("model")) == (9, 27)
 
 
-def test_search_history_rename_and_merge(server, visit):
-    page = visit(server.url)
-    page.keyboard.press("/")
-    page.keyboard.insert_text("refund")
-    page.keyboard.press("Enter")
-    expect(page.locator("#found mark").first).to_have_text("refund")
-    page.keyboard.press("ArrowDown")
-    page.keyboard.press("Enter")
-    expect(page.locator("#reason")).to_have_text("From your search")
-    row = answer(page, "3")
-
-    page.keyboard.press("h")
-    expect(page.locator("#past button")).to_be_focused()
-    page.keyboard.press("Enter")
-    expect(page.locator("#suggestion")).to_contain_text("Your answer: login")
-    shown(page)
-    page.keyboard.press("2")
-    expect(page.locator("#saved")).to_have_text(f"Row {row} saved: delivery")
-
-    page.keyboard.press("c")
-    page.get_by_label("Name of billing").fill("money")
-    page.get_by_label("Merge… delivery").click()
-    page.select_option("#merge-into", label="money")
-    page.click("#merge-form button")
-    expect(page.locator("#class-list li")).to_have_count(2)
-    assert server.stored() == {row: ("money",)}
+def test_a_long_text_takes_the_page_and_the_next_starts_in_view(label, sheet, visit):
+    server = label(sheet([f"{text} " * 800 for text in TEXTS[:3]]), *DESCRIBED)
+    tab = visit(server.url)
+    assert tab["#texts"].bounding_box()["height"] > 2000
+    tab.page.evaluate("scrollTo(0, 1500)")
+    expect(tab["#row"]).not_to_be_in_viewport()
+    expect(tab["#skip"]).to_be_in_viewport()
+    tab.answer("1")
+    expect(tab["#row"]).to_be_in_viewport()
 
 
-def test_a_second_tab_does_not_overwrite_an_answer_unseen(server, visit):
-    first, second = visit(server.url), visit(server.url)
-    row = answer(first, "1")
-    assert shown(second) == row
-    second.keyboard.press("2")
-    expect(second.locator("#problem")).to_contain_text("Keep that answer, or choose again")
-    assert server.stored() == {row: ("billing",)}
-    answer(second, "2")
-    assert server.stored() == {row: ("delivery",)}
+def test_a_column_that_may_hold_labels_is_offered_and_they_count(label, sheet, visit):
+    cells = [[row.text, row.label if row.row <= 30 else ""] for row in ROWS]
+    server = label(sheet(cells, ("id", "text", "Team")))
+    tab = visit(server.url)
+    tab["#classes-offer button"].click()
+    expect(tab["#class-list li"]).to_have_count(3)
+    tab.press("Escape")
+    expect(tab["#tally"]).to_have_text("30 of 36 labelled")
+    tab.shows("#range-note", "From 30 of the sheet's labels")
+    expect(tab["#range"]).to_have_text(RANGE)
+    assert tab.row() > 31
+    tab.undo("the labels under")
+    assert server.stored() == {} == server.classes()
 
 
-def test_several_labels_for_a_pair(label, sheet, visit):
-    data = sheet([["late parcel", "refund please"]] * 2, ("id", "premise", "hypothesis"))
-    server = label(data, *DESCRIBED, "--kind=multilabel", "--recipe=fast", *PAIR)
+def test_accepting_every_suggestion_does_not_raise_the_range(server, visit):
+    tab = visit(server.url)
+    for _ in range(3):
+        tab.answer("Enter")
+    check = tab.row()
+    tab.press("Enter")
+    tab.shows("#saved", "Nothing is chosen")
+    assert "%" not in tab["#card"].inner_text() and tab[".marked, #similar li"].count() == 0
+    assert tab.answer("s") == check
+    # The person's own answers have nothing to do with the texts, so no model can be right often.
+    for turn in range(28):
+        card = server.get("next")
+        own = [turn // 4 % 3 + 1] if card["blind"] else card["suggestion"]["classes"]
+        server.answer(card["row"], *own, source="blind" if card["blind"] else "suggested")
+        server.settle()
+    tab.shows("#range-note", "From 7 spot checks. Leaves out 24 answers given with a suggestion")
+    tab.shows("#range-note", "and 1 skipped check")
+    assert int(tab["#range"].inner_text().split()[0]) < 33
+
+
+def test_each_figure_opens_the_rows_behind_it(label, sheet, visit):
+    rows = tickets(16)
+    wrong = [row.row + 1 for row in rows if row.label == "billing"][:2]
+    cells = [[row.text, "login" if row.row + 1 in wrong else row.label] for row in rows]
+    server = label(sheet([*cells, ["parcel", ""]], ("id", "text", "label")), *DESCRIBED)
     server.settle()
-    page = visit(server.url)
-    expect(page.locator("#second")).to_have_text("refund please")
-    expect(page.locator("#suggestion")).to_contain_text("Suggested")
-    for key, box in zip("123", page.get_by_role("checkbox").all(), strict=False):
-        if box.is_checked() != (key != "3"):
-            page.keyboard.press(key)
-    row = answer(page, "Enter")
-    assert server.stored() == {row: ("billing", "delivery")}
+    tab = visit(server.url)
+    tab.open("a", "#accuracy")
+    tab.shows("#advice", "twice the labelled rows")
+    assert tab["#curve circle"].count() >= 3
+    login = "#class-figures tr:has-text('login')"
+    tab.shows(login, "of 18")
+    confused = "#confused li:has-text('billing and login') button"
+    for figure in (f"{login} td:last-child button", confused, "#suspects button"):
+        count = int(tab[figure].inner_text().split()[0])
+        tab[figure].click()
+        expect(tab["#behind-rows li"]).to_have_count(count)
+        tab.shows(f"#behind-rows [data-row='{wrong[0]}']", "model: billing")
+        tab.press("Escape")
+    tab["#suspects button"].press("Enter")
+    tab[f"#behind-rows [data-row='{wrong[0]}']"].click()
+    expect(tab["#suggestion"]).to_have_text("The sheet says login")
+    assert tab.answer("1") == wrong[0] and server.stored()[wrong[0]] == ("billing",)
 
 
-@pytest.mark.parametrize(
-    "text, direction",
-    [(MARKUP, "ltr"), ("الطرد لم يصل بعد. " * 200 + "شكرا", "rtl"), ("x" * 3000, "ltr")],
-    ids=["markup", "right to left", "one long word"],
-)
-def test_a_text_stays_text_and_fits_a_narrow_window(label, sheet, visit, text, direction):
-    page = visit(label(sheet([text]), "--class", MARKUP, "--class=b", "--text-column=text").url)
-    page.set_viewport_size({"width": 340, "height": 640})
-    assert page.text_content("#text") == text
-    assert MARKUP in page.text_content("#choices")
-    assert page.locator("#text *, #choices img, #counts img").count() == 0
-    expect(page.locator("#text")).to_have_css("direction", direction)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+@pytest.mark.parametrize("kind", ["classification", "multilabel"])
+def test_no_row_stays_blank_without_a_word(label, sheet, visit, kind):
+    server = label(sheet([*TEXTS, "It was great", "great", "It was"]), *DESCRIBED, f"--kind={kind}")
+    server.teach(range(2, 14))
+    server.answer(38)
+    tab = visit(server.url)
+    tab.finish()
+    tab.shows("#review-blank", "leaves no row blank. You put 1 row in no class.")
+    counts = tab["#review-counts td:last-child"].all_inner_texts()
+    assert sum(map(int, counts)) >= 26
+    tab["#threshold"].fill("95")
+    if kind == "multilabel":
+        tab["#fill"].uncheck()
+    tab.shows("#review-blank", "95%")
+    blank = int(tab["#review-blank strong"].inner_text().split()[0])
+    tab["#review-blank button"].click()
+    expect(tab["#behind-rows li"]).to_have_count(blank)
+    tab.press("Escape")
+    assert sum(not row["label"] for row in tab.write()) == blank + 1
+    tab.shows("#finish-blank", f"left {blank} row")
 
 
-def test_an_answer_survives_a_kill(sheet, label, visit, tmp_path):
-    data = sheet([row.text for row in ROWS])
-    command = [*EFL, "label", data, "-o", tmp_path / "inbox.efl", *DESCRIBED]
+def test_finished_files_are_found_again_and_say_when_they_are_old(server, label, visit):
+    server.teach(range(2, 12))
+    tab = visit(server.url)
+    tab.open("f", "#finish")
+    tab.press("Enter", "Escape")
+    tab["#finish-notice button:has-text('Review')"].click()
+    tab.write()
+    server.stop()
+    again = label(server.loop.project.path)
+    tab = visit(again.url)
+    expect(tab["#accuracy-title"]).to_have_text("Accuracy of the finished model")
+    with tab.page.expect_download() as download:
+        tab["#finish-notice a"].click()
+    assert len(read(download.value.path())) == 36
+    tab.page.focus("#texts")
+    tab.answer("1")
+    tab.shows("#finish-notice", "older than your answers")
+    expect(tab["#accuracy-title"]).to_have_text("Accuracy")
+    tab.open("f", "#finish")
+    tab.shows("#finish-outcome", "older than your answers")
+    expect(tab["#finish-start"]).to_be_focused()
+
+
+def test_our_own_output_is_labelled_again_in_the_same_columns(label, sheet, visit, tmp_path):
+    server = label(
+        sheet(), "--kind=multilabel", "--class=login", "--class=delivery", "--class=billing"
+    )
+    server.answer(2, 1, 3)
+    for row in range(3, 8):
+        server.answer(row, 4 - IDS[TRUTH[row]])
+    server.train()
+    first = server.write(threshold=0)["sheet"]
+    assert read(first)[0]["label"] == read(first)[-1]["label"].replace("delivery; ", "")
+    tab = visit(label(first, "-o", tmp_path / "again.efl").url)
+    expect(tab["#tally"]).to_have_text("6 of 36 labelled")
+    assert "score" not in tab["#details"].text_content()
+    tab.finish()
+    assert list(tab.write()[0]) == list(read(first)[0])
+
+
+def test_search_reaches_every_match(label, sheet, visit):
+    texts = [f"I can\u2019t reset it, try {number}" for number in range(121)] + ["reset can't I"]
+    server = label(sheet(texts), *DESCRIBED)
+    tab = visit(server.url)
+    tab.open("/", "#search")
+    tab.type('"can\'t reset"\n')
+    tab.shows("#found-note", "121 rows")
+    expect(tab["#found mark"].first).to_have_text("can\u2019t reset")
+    for count in (100, 121):
+        tab["#search .more"].press("Enter")
+        expect(tab["#found li"]).to_have_count(count)
+    tab["#found [data-row='51']"].click()
+    expect(tab["#reason"]).to_have_text("From your search: 72 left")
+    assert [tab.answer("3"), tab.row()] == [51, 52]
+    tab.open("/", "#search")
+    tab.shows("#found [data-row='51']", "login")
+    expect(tab["#found [data-row='52']"]).to_be_in_viewport()
+
+
+def test_a_pass_through_a_class_the_flagged_and_the_skipped_rows(server, visit):
+    server.teach([2, 3, 5, 8, 11], "suggested")
+    server.post("answers", row=20, classes=None, source="suggested")
+    tab = visit(server.url)
+    tab.open("h", "#history")
+    tab.page.select_option("#history-of", label="billing (4)")
+    expect(tab["#past li"]).to_have_count(4)
+    tab["#past button"].first.click()
+    expect(tab["#reason"]).to_have_text("billing: 4 left")
+    assert [tab.answer("2"), tab.answer("Delete"), tab.row()] == [11, 8, 5]
+    assert server.stored()[11] == ("delivery",) and 8 not in server.loop.project.state.answers
+    tab.press("!")
+    tab.shows("#flag", "Flagged")
+    tab.open("h", "#history")
+    expect(tab["#past li"]).to_have_count(2)
+    expect(tab["#past [data-row='5']"]).to_be_focused()
+    for name, row in (("Flagged", 5), ("Skipped", 20)):
+        tab.page.select_option("#history-of", label=f"{name} (1)")
+        expect(tab["#past .number"]).to_have_text([str(row)])
+    tab["#past button"].click()
+    expect(tab["#reason"]).to_have_text("Skipped: 1 left")
+    assert tab.answer("1") == 20
+    tab.shows("#saved", "the last row of the list")
+
+
+def test_sure_and_identical_rows_are_accepted_at_once(label, sheet, visit):
+    server = label(sheet(TEXTS * 2), *DESCRIBED)
+    server.teach(range(2, 17))
+    server.settle()
+    tab = visit(server.url)
+    tab.shows("#twins", "1 other row")
+    row = tab.answer("1")
+    assert server.stored()[(row - 2 + 36) % 72 + 2] == ("billing",)
+    before = server.stored()
+    assert len(before) == 32 and tab.row() not in before
+    tab.open("m", "#sure")
+    tab["#sure-rows input"].first.uncheck()
+    offered = server.get("list", of="sure")["rows"]
+    tab["#sure-accept"].click()
+    tab.shows("#saved", f"Accepted {len(offered) - 1} rows")
+    labelled = server.loop.project.state.labelled
+    assert offered[0]["row"] not in labelled and len(labelled) == 32 + 2 * len(offered[1:])
+    assert all(list(labelled[line["row"]]) == line["guess"] for line in offered[1:])
+    tab.undo("accepting")
+    assert server.stored() == before
+
+
+def test_details_and_classes_that_are_numbers(label, sheet, visit):
+    data = sheet([[text, "Oslo"] for text in TEXTS], ("id", "text", "city"))
+    server = label(data, "--describe=0=It is calm.", "--class=1", "--class=2")
+    tab = visit(server.url)
+    tab.open("c", "#classes")
+    tab["#guidelines"].fill("When in doubt, choose 1.")
+    tab["#classes-done"].click()
+    expect(tab["#classes"]).to_be_hidden()
+    expect(tab["#details"]).to_be_hidden()
+    tab.open("d", "#details")
+    expect(tab["#details dd"]).to_have_text(
+        [str(tab.row() + 99), "Oslo", "When in doubt, choose 1."]
+    )
+    expect(tab[".choice .description"]).to_be_visible()
+    rows = [tab.answer(key) for key in "10"]
+    assert [server.stored()[row] for row in rows] == [("1",), ("0",)]
+
+
+def test_a_text_stays_text_and_fits_a_narrow_window(label, sheet, visit):
+    lines = [MARKUP, "Re: " + "الطرد لم يصل بعد. " * 20 + "شكرا", "x" * 3000]
+    server = label(sheet(["\n".join(lines)]), "--class", MARKUP, "--class=b", "--text-column=text")
+    tab = visit(server.url)
+    tab.page.set_viewport_size({"width": 340, "height": 640})
+    assert tab["#text"].text_content() == "\n".join(lines)
+    for index, direction in enumerate(["ltr", "rtl", "ltr"]):
+        expect(tab["#text span"].nth(index)).to_have_css("direction", direction)
+    assert tab.page.evaluate("document.documentElement.scrollWidth") <= 340
+    tab.answer("1")
+    assert MARKUP in tab["#choices"].text_content() and MARKUP in tab["#recent"].text_content()
+    assert tab[".columns :is(img, b, script)"].count() == 0
+    assert tab.page.evaluate("document.documentElement.scrollWidth") <= 340
+
+
+def test_a_hung_server_is_reported_until_it_answers(server, visit, monkeypatch):
+    go, real = threading.Event(), Project.answer
+    monkeypatch.setattr(Project, "answer", lambda *a: go.wait(60) and real(*a))
+    tab = visit(server.url)
+    row = tab.row()
+    tab.page.route("**/api/progress*", lambda route: go.is_set() and route.continue_())
+    try:
+        tab.press("1")
+        tab.shows("#problem", "slow to answer")
+    finally:
+        go.set()
+    tab.shows("#saved", f"Row {row} saved")
+    expect(tab["#problem"]).to_be_empty()
+
+
+def test_an_answer_survives_a_kill_and_nothing_is_left_behind(sheet, label, visit, tmp_path):
+    command = [*EFL, "label", data := sheet(), "-o", tmp_path / "inbox.efl", *DESCRIBED]
     with subprocess.Popen(
         [*command, "--no-browser", "--port=0"], stdout=subprocess.PIPE
     ) as process:
         try:
             url = process.stdout.readline().decode().split()[2]
             assert httpx.URL(url).host == "127.0.0.1"
-            page = visit(url)
-            row = answer(page, "3")
+            tab = visit(url)
+            row = tab.answer("3")
         finally:
             process.kill()
-    page.keyboard.press("1")
-    expect(page.locator("#problem")).to_contain_text("The server does not answer")
-    assert label(data).stored() == {row: ("login",)}
+    (workspace,) = tmp_path.glob(".*")
+    (workspace / "finish").mkdir()
+    tab.row()
+    tab.press("1")
+    tab.shows("#problem", "The server does not answer")
+    assert label(data).stored() == {row: ("login",)} and not workspace.exists()
