@@ -12,9 +12,9 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
-from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.classifier import Classifier, Scorer
 from efl_fairseq.classifier.finetuned import FineTuned
 from efl_fairseq.classifier.frozen import Frozen
 from efl_fairseq.classifier.parts.opening import load_part, open_library
@@ -34,8 +34,8 @@ from efl_fairseq.zoo.checksums import (
     weights_checksum,
     write_record,
 )
-from efl_fairseq.zoo.folder import Form, ModelFolder, check_output
-from efl_fairseq.zoo.manifest import Calibration, Origin
+from efl_fairseq.zoo.folder import Checkpoint, Form, ModelFolder, check_output
+from efl_fairseq.zoo.manifest import DIGESTS, Calibration, Origin
 from efl_fairseq.zoo.resolve import find_model
 from efl_fairseq.zoo.sharing import Repository
 
@@ -98,21 +98,25 @@ def push_to_hub(
 
 def without_rows(classifier: Classifier) -> Classifier:
     """Returns the model without its rows or their digests, which would confirm a guess at one."""
-    about = {name: value for name, value in classifier.about.items() if name != "corrections"}
+    about = _without(classifier.about, DIGESTS)
     return replace(classifier, rows=None, trained_on=frozenset(), about=about)
 
 
 def without_estimate(classifier: Classifier) -> Classifier:
     """Returns the model without the figures of its quality, for one that now answers otherwise."""
-    about = {name: value for name, value in classifier.about.items() if name not in MEASURED}
-    return replace(classifier, about=about)
+    return replace(classifier, about=_without(classifier.about, MEASURED))
 
 
-def card_parts(scorer: Frozen | FineTuned) -> list[CardPart]:
+def _without(about: Mapping[str, Any], entries: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name, value in about.items() if name not in entries}
+
+
+def card_parts(scorer: Scorer) -> list[CardPart]:
     """Describes each of a model's networks for its card."""
     if isinstance(scorer, FineTuned):
         return [CardPart.of_network(s.manifest) for s in (scorer, scorer.embedder) if s]
-    return [CardPart(part.name, part.role, _origin(part)) for part in scorer.parts.values()]
+    parts = cast(Frozen, scorer).parts.values()
+    return [CardPart(part.name, part.role, _origin(part)) for part in parts]
 
 
 def _origin(part: Part) -> Origin | None:
@@ -138,7 +142,7 @@ def _write(classifier: Classifier, folder: Path, slim: bool, name: str = "FOLDER
     if isinstance(scorer, Frozen):
         _write_frozen(folder, classifier, scorer, listed, form)
     else:
-        _write_finetuned(folder, classifier, scorer, listed, form)
+        _write_finetuned(folder, classifier, cast(FineTuned, scorer), listed, form)
     parts = card_parts(scorer)
     borrows = slim and any(part.origin for part in parts)
     usage = usage_of(classifier.spec, name, slim=borrows, has_rows=bool(classifier.rows))
@@ -150,14 +154,18 @@ def _row_fields(row: Example) -> dict[str, Any]:
     return fields if row.weight == 1 else fields | {"weight": row.weight}
 
 
+def _as_part(checkpoint: Checkpoint, classifier: Classifier) -> Checkpoint:
+    """Returns a network of a model with no digests that the model itself has given up."""
+    manifest = checkpoint.manifest
+    about, digests = _without(manifest.about, DIGESTS), manifest.trained_on & classifier.trained_on
+    return replace(checkpoint, manifest=replace(manifest, about=about, trained_on=digests))
+
+
 def _write_finetuned(
     folder: Path, classifier: Classifier, scorer: FineTuned, listed: Sequence[str], form: Form
 ) -> None:
     if scorer.embedder:
-        embedder = scorer.embedder.checkpoint
-        digests = embedder.manifest.trained_on & classifier.trained_on
-        embedder = replace(embedder, manifest=replace(embedder.manifest, trained_on=digests))
-        embedder.save(folder / names.EMBEDDER, form)
+        _as_part(scorer.embedder.checkpoint, classifier).save(folder / names.EMBEDDER, form)
     manifest = replace(
         scorer.manifest,
         blend=scorer.manifest.blend if scorer.embedder else None,
@@ -177,7 +185,7 @@ def _write_frozen(
         place = folder / names.PARTS / key
         entry = {"role": part.role, "name": part.name, "folder": f"{names.PARTS}/{key}"}
         if isinstance(part, PackedPart):
-            part.checkpoint.save(place, form)
+            _as_part(part.checkpoint, classifier).save(place, form)
             files = [place / MANIFEST]  # That record has the checksums of the network's files.
         else:
             entry |= _write_library_part(part, place, form)
@@ -266,7 +274,7 @@ class Stored:
             for row in rows
         )
 
-    def classifier(self, scorer: Frozen | FineTuned) -> Classifier:
+    def classifier(self, scorer: Scorer) -> Classifier:
         """Returns the model, given the scorer that was made of its weights."""
         return Classifier(scorer, self.calibration, self.about, self.trained_on, self.rows())
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from efl_fairseq.corpus.cells import counted
 from efl_fairseq.corpus.spec import Kind, TaskSpec
 from efl_fairseq.errors import markdown_text
-from efl_fairseq.zoo.manifest import Manifest, Origin
+from efl_fairseq.zoo.manifest import DIGESTS, Manifest, Origin
 
 # What a part does, by its role or its head.
 JOBS = {
@@ -19,7 +19,7 @@ JOBS = {
     "prompt": "Fills in a prompt about the text",
 }
 # Entries of `about` that the card says in words, or that only a program needs.
-_NOT_TABULATED = ("none_of_these", "corrections", "python_")
+_NOT_TABULATED = ("none_of_these", "python_", *DIGESTS)
 
 
 class CardPart(NamedTuple):

@@ -10,6 +10,8 @@ from efl_fairseq.network.families import FAMILIES
 from efl_fairseq.zoo.names import NAMED
 
 HEADS = ("entailment", "classifier", "prompt", "embedding")
+# The entries of `about` that hold digests of training rows.
+DIGESTS = ("corrections", "unmeasured")
 
 
 @dataclass(frozen=True)

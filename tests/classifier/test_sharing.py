@@ -14,6 +14,7 @@ from huggingface_hub import ModelCard, constants
 
 from efl_fairseq import EntailmentClassifier, UserError
 from efl_fairseq.classifier.loading import load
+from efl_fairseq.classifier.storing import push_to_hub
 from efl_fairseq.zoo.checksums import Record, write_record
 from efl_fairseq.zoo.folder import ModelFolder, read_weights
 from efl_fairseq.zoo.names import NAMED
@@ -193,6 +194,14 @@ def test_a_pushed_model_is_private_has_no_rows_and_loads_by_name(efl, hub, train
     assert_same(f"{PUSHED}@{first}", expected)
     hub.fail("")
     assert load(PUSHED).labels == ("0", "1"), "What was downloaded works offline."
+
+
+def test_no_digest_of_a_corrected_row_is_pushed(hub, train):
+    model = load(train())
+    noted = {name: [ROWS[0].digest()] for name in ("corrections", "unmeasured")}
+    model.scorer.parts["embedder0"].checkpoint.manifest.about.update(noted)
+    push_to_hub(model.noting(**noted), PUSHED)
+    assert_no_rows(hub.repositories[PUSHED].files)
 
 
 def test_a_model_that_was_pushed_with_its_rows_can_be_continued(efl, hub, train, tmp_path):

@@ -1,7 +1,7 @@
 """What was stored in each released format still opens, with the same answers.
 
-The files in `v1/`, `v2/` and `pickles/` hold random weights and made-up rows. Never write them
-anew: a new format version gets a folder of its own. `answers.json` has what the release that
+The files in `v1/`, `v2/`, `v3/` and `pickles/` hold random weights and made-up rows. Never write
+them anew: a new format version gets a folder of its own. `answers.json` has what the release that
 wrote each model answered in fp32.
 """
 
@@ -25,10 +25,11 @@ from efl_fairseq.training.job import run_fairseq
 from efl_fairseq.zoo.folder import ModelFolder
 
 V1 = Path(__file__).with_name("v1")
-V2 = V1.with_name("v2")
+V2, V3 = V1.with_name("v2"), V1.with_name("v3")
 TEXTS = (V1 / "texts.txt").read_text().splitlines()
 PAIRS = list(zip(TEXTS, TEXTS[1:] + TEXTS[:1], strict=True))
 V2_ANSWERS = json.loads((V2 / "answers.json").read_text())
+V3_ANSWERS = json.loads((V3 / "answers.json").read_text())
 
 
 def stored(name, folder=V1):
@@ -57,7 +58,8 @@ def test_a_version_2_model_gives_the_same_answers_and_keeps_its_rows(efl, name):
 
 
 def assert_same_answers(model, expected, texts=TEXTS):
-    assert list(model.predict(texts)) == pytest.approx(expected["labels"], abs=1e-4)
+    for label, old in zip(model.predict(texts), expected["labels"], strict=True):
+        assert label == pytest.approx(old, abs=1e-4)
     if "probabilities" in expected:
         np.testing.assert_allclose(model.predict_proba(texts), expected["probabilities"], atol=1e-4)
 
@@ -71,6 +73,27 @@ def test_each_kind_of_version_2_model_opens_whole_and_can_be_saved_again(name, t
         assert_same_answers(opened, expected, PAIRS if name == "pairs" else TEXTS)
         assert (len(opened.rows) if opened.rows else None) == expected["rows"]
         assert opened.trained_on == model.trained_on != frozenset()
+
+
+def test_a_whole_version_3_model_opens_with_its_answers_and_its_rows_weights():
+    model = load(V3 / "default", device="cpu", precision="fp32")
+    assert_same_answers(model, V3_ANSWERS["default"])
+    assert [row.weight for row in model.rows] == [2] + [1] * 17
+
+
+@pytest.mark.parametrize("name", ["slim", "multilabel", "blend"])
+def test_a_slim_model_still_finds_its_weights_in_the_published_checkpoints(mock_hub, name):
+    """A change to how checkpoints are converted would break this, and every slim model with it."""
+    published = {
+        "example/tiny-deberta": V2 / "deberta" / "parts" / "entailment",
+        "example/tiny-bert": V3 / "tiny-bert",
+    }
+    for repository, commit in V3_ANSWERS["commits"].items():
+        mock_hub.add(repository, published[repository])
+        mock_hub.repositories[repository].commits[commit] = mock_hub.repositories[repository].files
+    model = load(V3 / name, device="cpu", precision="fp32")
+    assert_same_answers(model, V3_ANSWERS[name])
+    assert len(model.rows) == V3_ANSWERS[name]["rows"]
 
 
 @pytest.mark.parametrize("name", ["v2-classifier.pickle", "v2-regressor.pickle"])
@@ -111,8 +134,9 @@ def test_a_pickled_estimator_gives_the_same_answers():
     assert model.get_params()["none_of_these"] is False
 
 
-def test_a_version_2_result_keeps_its_figures_and_is_found_again():
-    (result,), (file,) = read_all(V2 / "results"), (V2 / "results").iterdir()
+@pytest.mark.parametrize("folder", [V2, V3], ids=["2", "3"])
+def test_a_later_result_keeps_its_figures_and_is_found_again(folder):
+    (result,), (file,) = read_all(folder / "results"), (folder / "results").iterdir()
     assert result.metrics["accuracy"] == json.loads(file.read_text())["accuracy"]
     assert (
         find_result(file.parent, result.settings) == result and result.settings.recipe_version == 2
