@@ -24,7 +24,6 @@ from efl_fairseq.corpus.examples import Example, Label
 from efl_fairseq.corpus.spec import Kind, TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.estimator import parameters
-from efl_fairseq.training.continue_model import stored_model
 from efl_fairseq.training.options import Options
 from efl_fairseq.training.train import prepare
 
@@ -132,7 +131,7 @@ class EntailmentEstimator(BaseEstimator):
         """
         place = Path(path).expanduser()
         source = str(place.resolve()) if place.exists() else os.fspath(path)
-        stored = stored_model(source)
+        stored = storing.Stored.find(source)
         if stored is None or (spec := stored.spec) is None:
             raise UserError(f"{path} holds no trained model. Check the path.")
         if (spec.kind == "regression") != issubclass(cls, RegressorMixin):
@@ -292,7 +291,7 @@ def _prior(classifier: Classifier) -> list[float]:
 
 def _check_no_row_is_lost(folder: Path, classifier: Classifier) -> None:
     """Keeps `load`, `fit` and `save` from replacing a model by one that lacks its rows."""
-    stored = stored_model(str(folder))
+    stored = storing.Stored.find(folder)
     rows = (stored.rows() if stored else None) or ()
     if lost := {row.digest() for row in rows} - {row.digest() for row in classifier.rows or ()}:
         raise UserError(

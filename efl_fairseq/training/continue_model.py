@@ -31,19 +31,14 @@ INHERITED = ("text_columns", "pair_column", "python_columns", "python_labels")
 CORRECTIONS, UNMEASURED, BALANCED = "corrections", "unmeasured", "balanced"
 
 
-def stored_model(model: str | None) -> "Stored | None":
-    """Returns the record of one of our own models, or None for any other checkpoint."""
-    if not model:
+def earlier_model(options: Options) -> "Stored | None":
+    """Returns the trained model that `options` ask to continue, if there is one."""
+    if not (options.model and options.warm_start):
         return None
     # Imports torch, which a mistake in the files need not wait for.
     from efl_fairseq.classifier.storing import Stored
 
-    return Stored.find(model)
-
-
-def earlier_model(options: Options) -> "Stored | None":
-    """Returns the trained model that `options` ask to continue, if there is one."""
-    stored = stored_model(options.model) if options.warm_start else None
+    stored = Stored.find(options.model)
     return stored if stored and stored.spec else None
 
 

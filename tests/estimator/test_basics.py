@@ -134,7 +134,8 @@ def test_multilabel_answers_in_the_form_it_was_given(nli):
     matrix = pd.DataFrame([[int(name in row) for name in names] for row in lists], columns=names)
     listed = EntailmentClassifier(model=nli, **LEARN).fit(TEXTS, lists)
     marked = EntailmentClassifier(model=nli, **LEARN).fit(TEXTS, matrix)
-    assert np.array_equal(marked.predict(TEXTS), marked.predict_proba(TEXTS) >= 0.5)
+    threshold = marked._classifier.calibration.threshold
+    assert np.array_equal(marked.predict(TEXTS), marked.predict_proba(TEXTS) >= threshold)
     assert listed.predict(TEXTS) == [
         marked.classes_[r == 1].tolist() for r in marked.predict(TEXTS)
     ]

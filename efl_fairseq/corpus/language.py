@@ -1,3 +1,0 @@
-"""Moved to `cells`."""
-
-from efl_fairseq.corpus.cells import HINT, looks_foreign  # noqa: F401
