@@ -12,7 +12,6 @@ from sklearn.metrics import precision_recall_fscore_support
 from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.classifier.decision import Answer
 from efl_fairseq.classifier.estimate import accuracy_range
-from efl_fairseq.classifier.frozen import Frozen
 from efl_fairseq.corpus.cells import counted
 from efl_fairseq.corpus.dataset import Dataset
 from efl_fairseq.corpus.examples import Example, Label
@@ -47,7 +46,7 @@ def evaluate(
     truth = [row.label for row in rows]
     predicted = [NO_CLASS if answer.label is None else answer.label for answer in answers]
     unknown = new = [label for label in data.labels if label not in spec.labels]
-    if abstains := isinstance(classifier.scorer, Frozen) and classifier.scorer.novelty is not None:
+    if abstains := classifier.scorer.abstains:
         truth = [label if label in spec.labels else NO_CLASS for label in truth]
         new = [] if NO_CLASS in spec.labels else [NO_CLASS]
     names = [*spec.labels, *new]

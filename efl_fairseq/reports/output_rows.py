@@ -85,19 +85,6 @@ class OutputRows:
         return values | {f"score_{name}": scores.get(name) for name in labels}
 
 
-class Answers:
-    """The labelling page's earlier way in."""
-
-    def __init__(self, spec: TaskSpec, table: bool) -> None:
-        self.rows = OutputRows(spec, table)
-
-    def columns(self, given: object) -> list[str]:
-        return self.rows.columns
-
-    def row(self, fields: object, answer: Answer) -> dict[str, object]:
-        return self.rows.row(answer)
-
-
 def label_text(label: object) -> str:
     """Spells a label of any kind for a person to read."""
     if isinstance(label, list | tuple):

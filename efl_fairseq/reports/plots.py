@@ -95,9 +95,13 @@ def plot_learning_curve(curve: Mapping[str, Any], path: Path, *, overwrite: bool
     axes.plot(rows, accuracy, "o-", color="C0", label="Estimated from the rows at hand")
     doubled = [rows[-1], 2 * rows[-1]], [accuracy[-1], min(1, accuracy[-1] + curve["gain"])]
     axes.plot(*doubled, "o--", color="C0", fillstyle="none", label="Expected with twice the rows")
-    axes.set(xlabel="Labelled rows", ylabel="Accuracy", xlim=(0, None), ylim=(0, 1.02))
+    axes.set(xlabel="Labelled rows", xlim=(0, None), ylim=(min(0, *accuracy), 1.02))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if curve.get("measure") == "pearson":
+        axes.set_ylabel("Pearson's r")
+    else:
+        axes.set_ylabel("Accuracy")
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.3)
     axes.legend(loc="best")
     save_figure(figure, path, dpi=120, overwrite=overwrite)

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 # Of more classes than fit a screen, a terminal is shown those with the lowest recall.
 MOST_CLASSES = 12
-MOST_NEEDY = 3
 
 
 def as_dict(classifier: "Classifier") -> dict[str, Any]:
@@ -51,9 +50,12 @@ def more_labels_sentence(curve: Mapping[str, Any] | None) -> str:
         return "There are too few labelled rows to tell how much more of them would help."
     points = round(100 * curve["gain"])
     gain = f"about {counted(points, 'point')}" if points > 0 else "less than a point"
+    measure = "Accuracy"
+    if curve.get("measure") == "pearson":
+        measure, gain = "Pearson's r", f"about {points / 100}" if points > 0 else "less than 0.01"
     trend = "is still rising" if curve["rising"] else "has levelled off"
-    sentence = f"Accuracy {trend}: twice the labelled rows should add {gain}"
-    if needy := curve.get("neediest", [])[:MOST_NEEDY]:
+    sentence = f"{measure} {trend}: twice the labelled rows should add {gain}"
+    if needy := curve["neediest"]:
         sentence += f", and {listed(needy)} {'need' if needy[1:] else 'needs'} rows most"
     return f"{sentence}."
 
@@ -73,8 +75,9 @@ def _lines(classifier: "Classifier") -> Iterator[str]:
         yield f"On {rows} rows that it did not train on: {', '.join(named)}"
     if advice := _advice(classifier):
         yield advice
-        steps = about["learning_curve"]["points"]
-        yield "  " + ", ".join(f"{counted(p['rows'], 'row')}: {p['accuracy']:.0%}" for p in steps)
+        points = about["learning_curve"]["points"]
+        form = ".2f" if classifier.spec.kind == "regression" else ".0%"
+        yield "  " + ", ".join(f"{p['rows']:,} rows: {p['accuracy']:{form}}" for p in points)
     yield from _recall(estimate.get("recall") or {})
     if confused := estimate.get("confused"):
         yield "Confused most:"
@@ -90,8 +93,7 @@ def _lines(classifier: "Classifier") -> Iterator[str]:
 
 
 def _recall(classes: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
-    measured = [(name, figures) for name, figures in classes.items() if figures["rows"]]
-    measured.sort(key=lambda item: item[1]["recall"])
+    measured = sorted(classes.items(), key=lambda item: item[1]["recall"])
     if measured:
         yield "Recall, the share of each class's rows that it finds:"
     for name, figures in measured[:MOST_CLASSES]:

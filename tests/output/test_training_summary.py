@@ -67,3 +67,13 @@ def test_the_plot_reaches_twice_the_rows(tmp_path):
     plot_learning_curve(CURVE, tmp_path / "curve.svg")
     shown = set(ElementTree.parse(tmp_path / "curve.svg").getroot().itertext())
     assert {"Labelled rows", "80", "100%", "Expected with twice the rows"} <= shown
+
+
+def test_a_regression_speaks_of_its_correlation(tmp_path):
+    curve = CURVE | {"measure": "pearson", "neediest": []}
+    assert more_labels_sentence(curve) == (
+        "Pearson's r is still rising: twice the labelled rows should add about 0.06."
+    )
+    plot_learning_curve(curve, tmp_path / "curve.svg")
+    shown = set(ElementTree.parse(tmp_path / "curve.svg").getroot().itertext())
+    assert "Pearson's r" in shown and "100%" not in shown

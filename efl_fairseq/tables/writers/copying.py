@@ -69,7 +69,6 @@ def open_copy(
     choices: Sequence[str] = (),
     overwrite: bool = False,
     like: Sources = None,
-    fixed: Collection[str] = (),
 ) -> Iterator[Copy]:
     """Copies `rows`, which come from `source`, to `path`. Remarks are added to `rows.warnings`.
 

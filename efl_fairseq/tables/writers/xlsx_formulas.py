@@ -99,7 +99,8 @@ class Formulas:
     def reading(self, title: str, changed: Sequence[Area]) -> list[Formula]:
         """Returns the formulas whose results depend on the `changed` areas of a sheet."""
         pending = [Reference(title.lower(), area) for area in changed]
-        unaffected, affected = self.all, []
+        unaffected = self.all
+        affected: list[Formula] = []
         while pending:
             reference = pending.pop()
             hit = {f for f in unaffected if any(each.meets(reference) for each in f.reads)}
