@@ -5,6 +5,8 @@ import sys
 import pytest
 
 from efl_fairseq.cli.main import main
+from efl_fairseq.labelling.project import open_project
+from efl_fairseq.tables.readers import ReadOptions
 
 DATA = (
     "id,text,label\n5,It broke,bad\n6,So slow,Bad\n7,It works,good\n8,So fast,good\n9,Who knows,\n"
@@ -33,6 +35,12 @@ def test_json_report(data, capsys):
     main(["check", str(data), "--json"])
     report = json.loads(capsys.readouterr().out)
     assert (report["rows"], report["labels"], report["unlabelled"]) == (4, {"bad": 2, "good": 2}, 1)
+
+
+def test_a_labelling_project_shows_its_labels(efl, data):
+    open_project(data, project := data.with_suffix(".efl"), ReadOptions(), {}).close()
+    report = json.loads(efl("check", project, "--json"))
+    assert (report["labels"], report["format"]) == ({"bad": 2, "good": 2}, "efl label")
 
 
 def test_flags_reach_the_reader_and_foreign_text_gets_a_hint(data, capsys):

@@ -204,3 +204,12 @@ def test_earlier_labels_in_several_columns_are_all_kept(read):
     rows = [{"Tag 1": "login", "Tag 2": "delivery" * (row["text"] == A), **row} for row in rows]
     right = dict.fromkeys(TEXTS, ("login",)) | {A: ("delivery", "login")}
     assert labels_of(read("out.csv", rows)) == right
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("verified", "true"), ("Fixed", "yes"), ("Fix", "Reset")]
+)
+def test_a_column_of_the_input_confirms_and_corrects_nothing(read, name, cell):
+    rows = [{name: cell, **row} for row in compared("billing", {B: {"label": "login"}})]
+    dataset = read("out.csv", rows)
+    assert (labels_of(dataset), warns(dataset, "rename it")) == ({B: "login"}, name == "verified")

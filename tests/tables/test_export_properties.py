@@ -88,8 +88,8 @@ def test_an_export_with_any_value_anywhere_gives_rows_or_a_short_message(
     folder, tool, place, value
 ):
     rows = json.loads(json.dumps([SHAPES[tool](f"We said so {x}", x) for x in NAMES[:3]]))
-    found = list(places(rows[1]))
-    holder, key = found[place % len(found)]
+    spots = list(places(rows[1]))
+    holder, key = spots[place % len(found)]
     holder[key] = value
     try:
         assert read(folder / "rows.json", json.dumps(rows)).examples

@@ -69,8 +69,8 @@ def test_what_is_written_reads_back_row_for_row(folder, cells, ending):
     with open_writer(path, None, ["id", "text"]) as write:
         for number, text in enumerate(cells):
             write({"id": number, "text": text})
-    with open_rows(path, ReadOptions(), pair=False) as found:
-        assert [record.text for record in found] == list(map(cell_text, cells))
+    with open_rows(path, ReadOptions(), pair=False) as opened:
+        assert [record.text for record in opened] == list(map(cell_text, cells))
 
 
 JUNK = [*PIECES, "text", "label", "[", "]", "{", "}", ":", '"text"', "null", "\r", "\0", "0.5"]
@@ -89,8 +89,8 @@ def test_any_bytes_give_rows_or_a_short_message(folder, content, ending):
     except UserError as error:
         assert str(error).count("\n") < 2
     try:
-        with open_rows(path, ReadOptions(), pair=False) as found:
-            numbers = [record.row for record in found]
+        with open_rows(path, ReadOptions(), pair=False) as opened:
+            numbers = [record.row for record in opened]
         assert numbers == sorted(set(numbers))
     except UserError as error:
         assert str(error).count("\n") < 2

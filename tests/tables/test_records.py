@@ -52,9 +52,9 @@ def records(path=None, pair=False, columns=None, **options):
 )
 def test_every_plain_line_is_a_record(pipe, lines):
     pipe(["".join(f"{line}\n" for line in lines).encode()])
-    columns, found = records()
+    columns, rows = records()
     assert columns == ["text"]
-    assert [(r.row, r.fields, r.text) for r in found] == [
+    assert [(r.row, r.fields, r.text) for r in rows] == [
         (number, {"text": line}, line.strip()) for number, line in enumerate(lines, 1)
     ]
 
@@ -69,9 +69,9 @@ def test_every_plain_line_is_a_record(pipe, lines):
 )
 def test_tables_on_standard_input_keep_their_columns(pipe, content):
     pipe([content.encode()])
-    columns, found = records()
+    columns, rows = records()
     assert columns == ["id", "text"]
-    assert [(record.fields, record.text) for record in found] == [
+    assert [(record.fields, record.text) for record in rows] == [
         ({"id": "007", "text": " It broke, again"}, "It broke, again"),
         ({"id": "008", "text": ""}, ""),
     ]
@@ -79,8 +79,8 @@ def test_tables_on_standard_input_keep_their_columns(pipe, content):
 
 def test_one_column_keeps_blank_rows_and_unquoted_commas(tmp_path):
     (tmp_path / "in.csv").write_text('Review\nGood, cheap\n\n"Bad, slow"\nFine, thanks\n')
-    _, found = records(tmp_path / "in.csv")
-    assert [record.text for record in found] == ["Good, cheap", "", "Bad, slow", "Fine, thanks"]
+    _, rows = records(tmp_path / "in.csv")
+    assert [record.text for record in rows] == ["Good, cheap", "", "Bad, slow", "Fine, thanks"]
 
 
 def test_sentences_saved_as_csv_are_not_cut_at_their_commas(tmp_path):
@@ -105,8 +105,8 @@ def test_a_pair_model_needs_two_columns(pipe):
 
 def test_a_key_that_comes_late_is_a_column(tmp_path):
     (tmp_path / "in.jsonl").write_text('{"text": "a"}\n' * 600 + '{"text": null, "late": 1}\n')
-    columns, found = records(tmp_path / "in.jsonl")
-    assert (columns, len(found), found[-1].text) == (["text", "late"], 601, "")
+    columns, rows = records(tmp_path / "in.jsonl")
+    assert (columns, len(rows), rows[-1].text) == (["text", "late"], 601, "")
 
 
 def test_records_come_before_the_input_ends(pipe):

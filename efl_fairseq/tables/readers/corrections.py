@@ -21,10 +21,11 @@ from efl_fairseq.tables.output_columns import (
     STATUS,
     STATUSES,
     VERDICT,
+    verdict_columns,
 )
 from efl_fairseq.tables.readers import label_sets, names
 from efl_fairseq.tables.readers.answers import Answer, Export, answered, mapping
-from efl_fairseq.tables.readers.columns import Column, profile_table, resolve
+from efl_fairseq.tables.readers.columns import Column, profile_table, resolve, shown
 from efl_fairseq.tables.readers.table import ReadOptions, Row, Table
 
 _NAME = "efl"
@@ -83,6 +84,11 @@ def read_corrections(table: Table, rows: list[Row], options: ReadOptions) -> Exp
     export = answered(_NAME, tasks, bookkeeping=bookkeeping + used, multilabel=output.is_multilabel)
     export.questions, export.corrected = [question], review.corrected
     export.regression = output.is_regression
+    if passed_over := [column for column in review.passed_over if column.name not in used]:
+        export.warnings.append(
+            f"{shown(passed_over)} stands before 'label', and is taken for part of the input. "
+            "If it confirms the model's labels, rename it to 'confirmed'."
+        )
     places = [repr(name) for name in used]
     if not asked and (output.model_label or output.has_scores):
         places.append("'label', where it was changed")
@@ -278,6 +284,7 @@ class _Review:
         self.corrections: list[Column] = []
         self.verdicts: list[Column] = []
         self.earlier: list[Column] = []
+        self.passed_over: list[Column] = []
         self.corrected: set[int] = set()
         # In place of a label, a mark is a verdict, unless the model's labels are of its kind.
         self.marks = _MARKS - output.classes.keys()
@@ -286,10 +293,16 @@ class _Review:
         if output.classes.keys() & {"yes", "no", "true", "false"}:
             self.marks -= (names.YES | names.NO) - {"x"}
         first = output.columns.index(LABEL) + 1
+        verdicts = verdict_columns(output.columns, LABEL)
         for column in filter(lambda column: column.values, columns):
             words = set(names.words_of(column.title))
             is_named = bool(words & _CORRECTION) and words <= _CORRECTION | names.LABEL
-            if column.key in VERDICT and column.distinct <= _MARKS and not is_asked:
+            # `verified` or `fixed` may have come with the input, and then says nothing of a label.
+            if column.number < first and not (is_asked or words & names.LABEL):
+                is_named &= column.key.startswith("correct") and not column.distinct <= _MARKS
+                if column.key in VERDICT and column.name not in verdicts and not is_named:
+                    self.passed_over.append(column)
+            if column.name in verdicts and column.distinct <= _MARKS and not is_asked:
                 if column.key in ("correct", "right") and not column.distinct & self.marks:
                     raise UserError(
                         f"The column {column.title!r} could hold the right labels, or say whether "

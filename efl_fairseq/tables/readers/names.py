@@ -92,6 +92,3 @@ def is_split(name: str) -> bool:
     """Says whether a name, such as `train` or `dev set`, is that of a data set's split."""
     words = words_of(name) if len(name) < 50 else []
     return len(words) <= 2 and any(map(_SPLIT.fullmatch, words))
-
-
-LABEL_RANKS = (SUREST_LABEL, USUAL_LABEL)
