@@ -89,7 +89,7 @@ def test_an_export_with_any_value_anywhere_gives_rows_or_a_short_message(
 ):
     rows = json.loads(json.dumps([SHAPES[tool](f"We said so {x}", x) for x in NAMES[:3]]))
     spots = list(places(rows[1]))
-    holder, key = spots[place % len(found)]
+    holder, key = spots[place % len(spots)]
     holder[key] = value
     try:
         assert read(folder / "rows.json", json.dumps(rows)).examples
