@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
@@ -39,6 +40,9 @@ FEWEST_TYPICAL = 16
 # Fewer rows than this leave a multi-label task's threshold at one half.
 FEWEST_FOR_THRESHOLD = 8
 QUANTILES = 21
+# Unless an effort is asked for, entailment reads the rows whose margin in logits is below this, and
+# at least this share. A hard task then gets more of it than an easy one.
+SURE_MARGIN, LEAST_EFFORT = {"classification": 1.5, "multilabel": 1.0}, 0.1
 # The first step of reading is short, so that progress shows at once. Later ones fill the batches.
 FIRST_STEP, LONGEST_STEP = 4, 128
 
@@ -84,9 +88,10 @@ class Fit:
         sample: Sample,
         class_shares: Mapping[str, float] | None,
         *,
+        choose_effort: bool,
         self_train: bool,
     ) -> None:
-        spec = scorer.spec
+        spec, self._choose_effort = scorer.spec, choose_effort
         self.scorer, self.labels, self.class_shares = scorer, sample.labels, class_shares
         self._inside = torch.tensor(
             [label is not None for label in sample.labels], dtype=torch.bool
@@ -169,7 +174,11 @@ class Fit:
             return replace(self.scorer, effort=1.0, margins=(0.0, 0.0))
         spread = margins(logits - boundary, self.scorer.spec.kind)
         quantiles = spread.quantile(torch.linspace(0, 1, QUANTILES)).tolist()
-        return replace(self.scorer, margins=tuple(quantiles), boundary=float(boundary))
+        scorer = replace(self.scorer, margins=tuple(quantiles), boundary=float(boundary))
+        if not self._choose_effort:
+            return scorer
+        effort = np.interp(SURE_MARGIN[scorer.spec.kind], quantiles, np.linspace(0, 1, QUANTILES))
+        return scorer.with_effort(max(LEAST_EFFORT, round(float(effort), 2)))
 
     def _cascade(self, mixes: Mapping[str, Mix]) -> Tensor:
         """Returns the held-out logits that the scorer gives at its effort."""
@@ -261,17 +270,19 @@ def fit_features(
     *,
     class_shares: Mapping[str, float] | None = None,
     none_of_these: bool = False,
+    choose_effort: bool = False,
     self_train: bool = False,
 ) -> Fit:
     """Fits heads for a scorer's task and effort on features that are at hand.
 
     `class_shares` say how common each class is among new texts, if the rows do not show it. With
-    `self_train`, the sample's unlabelled texts are learnt from too.
+    `choose_effort`, the effort follows how hard the task is. With `self_train`, the sample's
+    unlabelled texts are learnt from too.
     """
     repeats = Counter(label for label in sample.labels if label is not None)
     if none_of_these and max(repeats.values(), default=0) < 2:
         raise UserError("None of these needs two rows of some class, to know its spread.")
-    fit = Fit(scorer, sample, class_shares, self_train=self_train)
+    fit = Fit(scorer, sample, class_shares, choose_effort=choose_effort, self_train=self_train)
     outsiders = [index for index, label in enumerate(sample.labels) if label is None]
     fit.finish(take(sample.features, outsiders) if outsiders else None, abstain=none_of_these)
     return fit
@@ -284,7 +295,7 @@ def fit_frozen(
     *,
     unlabelled: Sequence[Example] = (),
     none_of_these: bool = False,
-    effort: float = 1.0,
+    effort: float | None = 1.0,
     class_shares: Mapping[str, float] | None = None,
     tuning: Tuning | None = None,
     entailment_rows: int = LANDMARKS,
@@ -295,13 +306,13 @@ def fit_frozen(
 
     Rows without a label are in no class. The entailment part reads the first `entailment_rows` of
     the others, so any prefix should hold every class. `measured_on` has the digests of the rows
-    that the accuracy may be measured on, if not all.
+    that the accuracy may be measured on, if not all. An `effort` of None suits the task.
     """
     labelled = [row for row in rows if row.label is not None]
     rows = [*(row for row in rows if row.label is None), *labelled]
     unlabelled = unlabelled[: max(0, entailment_rows - len(labelled))]
-    scorer, read_by_all = Frozen(spec, parts, effort=effort), len(rows) - len(labelled)
-    read_by_all = read_by_all + entailment_rows if scorer.embedders else len(rows)
+    scorer = Frozen(spec, parts, effort=1.0 if effort is None else effort)
+    read_by_all = len(rows) - len(labelled) + entailment_rows if scorer.embedders else len(rows)
 
     with reading_bar(len(rows) + len(unlabelled), progress=progress) as bar:
         pool = _read(parts, unlabelled, spec, bar)
@@ -322,7 +333,12 @@ def fit_frozen(
         tuning or Tuning(),
     )
     fit = fit_features(
-        scorer, sample, class_shares=class_shares, none_of_these=none_of_these, self_train=True
+        scorer,
+        sample,
+        class_shares=class_shares,
+        none_of_these=none_of_these,
+        choose_effort=effort is None,
+        self_train=True,
     )
 
     digests = [row.digest() for row in rows]

@@ -6,7 +6,7 @@ only scores that were made without the row itself, so its logits are calibrated.
 prior: with no labels the head is the zero-shot model, with a few it stays near the usual mix, and
 with many it follows whichever opinions prove right.
 
-The priors were chosen on spare training rows of the suite, with `scripts/tune_head.py`.
+The priors were chosen on spare training rows. Accuracy changes little within a factor of 1.5.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -24,11 +24,13 @@ from efl_fairseq.classifier.ridge import Ridge, Solution
 from efl_fairseq.corpus.spec import Kind, TaskSpec
 
 # The usual weight of standardized zero-shot scores: an entailment model's, and the embedders'.
-ENTAILMENT_PRIOR, EMBEDDER_PRIOR = 0.7, 0.25
-# Where a pair brings its own hypothesis, the task is the one that entailment was trained for.
-INFERENCE_PRIOR = 2.0
+ENTAILMENT_PRIOR, EMBEDDER_PRIOR = 0.8, 0.2
+# Where a pair brings its own hypothesis, no description can mislead, and both count for more.
+INFERENCE_PRIOR, SIMILARITY_PRIOR = 2.0, 1.0
 # The usual weight of all ridge regressions together, and the tuned embedder's against another's.
-LEARNT, TUNED_SHARE = 5.0, 1.3
+LEARNT, TUNED_SHARE = 6.0, 1.3
+# With this many rows a label, they have half of that weight.
+HALF_TRUST_ROWS = 2.0
 # Those weights are for logits of classes. These gains suit them to other kinds of output.
 GAINS = {"classification": (1.0, 1.0), "multilabel": (1.5, 1.0), "regression": (0.05, 0.15)}
 # The deviation of the weights' logarithms: what they have in common, and each one's own.
@@ -146,7 +148,10 @@ class Stack:
         spread = sample - centre
         if self.spec.kind == "classification":
             spread = spread - spread.mean(1, keepdim=True)
-        scale = _mean(spread.square(), weights, centre).mean().sqrt() + 1e-6
+        # A few rows lie nearer to their own centre than new texts will.
+        count = max(2, int(weights.count_nonzero()))
+        variance = _mean(spread.square(), weights, centre).mean() * count / (count - 1)
+        scale = variance.sqrt() + 1e-6
         prior = Prior(centre, scale, torch.ones(()), self._anchors[view])
         return Opinion(view, part_of(view), (scores - centre) / scale, prior, torch.zeros(()))
 
@@ -179,10 +184,8 @@ class Stack:
         """
         kind, covered = self.spec.kind, min(len(opinion.held_out) for opinion in opinions)
         scores = torch.stack([opinion.held_out[:covered] for opinion in opinions], dim=2)
-        usual_weights, usual_bias = (
-            self._usual_weights(opinions),
-            self._usual_bias(targets, weights),
-        )
+        usual_weights = self._usual_weights(opinions, int(weights.count_nonzero()))
+        usual_bias = self._usual_bias(targets, weights)
         rows = (weights * judged)[:covered].nonzero()[:, 0]
         # A label without rows would only ever be wrong, and soon never be predicted.
         taught = (weights @ targets > 0) | (kind == "regression")
@@ -194,8 +197,11 @@ class Stack:
             bias += shares.log() - usual_bias
         return Mix(opinions, mix_weights, bias, as_logits(scores @ mix_weights + bias, kind))
 
-    def _usual_weights(self, opinions: Sequence[Opinion]) -> Tensor:
+    def _usual_weights(self, opinions: Sequence[Opinion], rows: int) -> Tensor:
         zero_shot_gain, learnt_gain = GAINS[self.spec.kind]
+        # Self-training can give a ridge rows where no row has a label.
+        rows_a_label = max(rows / self.spec.outputs, 0.5)
+        learnt_gain *= rows_a_label / (rows_a_label + HALF_TRUST_ROWS)
         embedders = sum(isinstance(o.source, Prior) and o.part != ENTAILMENT for o in opinions)
         learners = [o.part for o in opinions if isinstance(o.source, Solution)]
         learnt_shares = {part: TUNED_SHARE if part == TUNED else 1.0 for part in learners}
@@ -205,7 +211,8 @@ class Stack:
                 share = learnt_shares[opinion.part] / sum(learnt_shares.values())
                 return learnt_gain * LEARNT * share
             if opinion.part != ENTAILMENT:
-                return zero_shot_gain * EMBEDDER_PRIOR / embedders
+                prior = SIMILARITY_PRIOR if self.spec.is_inference else EMBEDDER_PRIOR
+                return zero_shot_gain * prior / embedders
             is_nli = self.spec.is_inference and self.spec.kind == "classification"
             return zero_shot_gain * (INFERENCE_PRIOR if is_nli else ENTAILMENT_PRIOR)
 
