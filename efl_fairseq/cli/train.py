@@ -176,13 +176,14 @@ def _read(
     args: argparse.Namespace, options: Options, earlier: "Stored | None"
 ) -> tuple[Dataset, Options]:
     """Reads the labelled files and projects, as the task of the model that is continued."""
-    files, projects, described = [], [], dict[str, str]()
+    files, projects, described, echoed = [], [], dict[str, str](), set[str]()
     for path in args.data:
         if is_project(path):
             project = read_project(path)
             data = replace(project.data, outsiders=project.none)
             projects.append(data)
             described |= project.descriptions
+            echoed |= data.digests() - project.measured_on
         else:
             files.append(data := _read_file(path, args, earlier))
         logger.info(summary(data))
@@ -193,6 +194,7 @@ def _read(
     return data, replace(
         options,
         candidates=candidates | matched(options.candidates, list(described)),
+        measured_on=data.digests() - echoed,
         unlabelled=args.unlabelled and _more_texts(args.unlabelled, data),
         about={"data": ", ".join(path.resolve().name for path in args.data)},
     )

@@ -70,6 +70,10 @@ class Dataset:
     guesses: frozenset[str] = frozenset()
     outsiders: Sequence[Example] = ()
 
+    def digests(self) -> frozenset[str]:
+        """Returns the digests of the labelled rows and of those in no class."""
+        return frozenset(row.digest() for row in (*self.examples, *self.outsiders))
+
 
 def _tidy(label: str) -> str:
     label = " ".join(unicodedata.normalize("NFC", label).split())

@@ -108,19 +108,15 @@ def specify(
         options,
         outsiders=data.outsiders,
         corrections=corrections,
-        measured_on=_digests(data) - unmeasured if unmeasured else None,
+        measured_on=data.digests() - unmeasured if unmeasured else None,
         about={**options.about, **about},
     )
     return data.examples, spec, options
 
 
-def _digests(data: Dataset) -> frozenset[str]:
-    return frozenset(row.digest() for row in (*data.examples, *data.outsiders))
-
-
 def _unmeasured(data: Dataset, options: Options, stored: "Stored | None") -> frozenset[str]:
     """Returns the digests of the rows, new and stored, whose labels would flatter the model."""
-    new = _digests(data)
+    new = data.digests()
     measured = (new if options.measured_on is None else options.measured_on) - data.guesses
     earlier = stored.about.get(UNMEASURED, "").split() if stored else ()
     return new.union(earlier) - measured
