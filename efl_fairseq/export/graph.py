@@ -107,7 +107,10 @@ class FineTunedGraph(Graph):
     def scores(self, texts: Texts) -> Scores:
         embedded = torch.empty(0, 0)
         if EMBEDDER in self.scorers:
-            embedded = self._logits(EMBEDDER, texts, embedded)
+            # After pooling, the exporter takes the traced number of rows to be fixed. Picking
+            # every row by its number makes that a variable again.
+            rows = torch.arange(texts[MAIN][0].size.shape[0])
+            embedded = self._logits(EMBEDDER, texts, embedded).index_select(0, rows)
         return Scores(self._logits(MAIN, texts, embedded))
 
     def _logits(self, name: str, texts: Texts, embedded: Tensor) -> Tensor:

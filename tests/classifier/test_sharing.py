@@ -183,7 +183,7 @@ def test_a_pushed_model_is_private_has_no_rows_and_loads_by_name(efl, hub, train
     expected, data = answers(model), tmp_path / "rows.csv"
     assert efl("predict", PUSHED, data) == efl("predict", model, data)
     assert json.loads(efl("evaluate", PUSHED, data, "--json"))["rows"] == len(ROWS)
-    assert "100.0%" in efl("export", PUSHED, "--to", "onnx", "-o", tmp_path / "exported")
+    assert "the same label" in efl("export", PUSHED, "--to", "hf", "-o", tmp_path / "exported")
     estimator = EntailmentClassifier.load(PUSHED, precision="fp32")
     np.testing.assert_allclose(estimator.predict_proba(TEXTS), expected, atol=1e-5)
 
