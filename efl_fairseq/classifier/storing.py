@@ -17,6 +17,7 @@ from typing import Any, Self, cast
 from efl_fairseq.classifier.classifier import Classifier, Scorer
 from efl_fairseq.classifier.finetuned import FineTuned
 from efl_fairseq.classifier.frozen import Frozen
+from efl_fairseq.classifier.parts.library import LibraryPart
 from efl_fairseq.classifier.parts.opening import load_part, open_library
 from efl_fairseq.classifier.parts.packed import PackedPart
 from efl_fairseq.classifier.parts.part import Part
@@ -122,7 +123,7 @@ def card_parts(scorer: Scorer) -> list[CardPart]:
 def _origin(part: Part) -> Origin | None:
     if isinstance(part, PackedPart):
         return part.checkpoint.manifest.origin
-    return getattr(part, "origin", None)
+    return cast(LibraryPart, part).origin
 
 
 def _without_paths(log: str) -> str:
@@ -219,9 +220,10 @@ def _write_library_part(part: Part, place: Path, form: Form) -> dict[str, Any]:
     return {"origin": origin and asdict(origin)}
 
 
-def _library_checksum(part: Any) -> str:
+def _library_checksum(part: Part) -> str:
     """Returns a checksum without the tensors' names, which change with the library's version."""
-    return checksum(sorted({weights_checksum({"": x}) for x in part.model.parameters()}))
+    tensors = cast(LibraryPart, part).model.parameters()
+    return checksum(sorted({weights_checksum({"": tensor}) for tensor in tensors}))
 
 
 @dataclass(frozen=True)
@@ -288,6 +290,7 @@ class Stored:
         for file in self.record.files or ():
             if file.startswith(f"{entry['folder']}/"):
                 self.record.verified(file)
+        part: Part
         if entry["borrowed"]:
             part = open_library(str(origin), role, name, mapped=mapped).on(device, precision)
             if _library_checksum(part) != entry["borrowed"]:
@@ -295,7 +298,8 @@ class Stored:
         else:
             part = load_part(place, role, name, device, precision, mapped=mapped, compile=compile)
         if origin:
-            vars(part)["origin"] = origin  # A library's own files do not say where they came from.
+            # A library's files do not say where they came from.
+            cast(LibraryPart, part).origin = origin
         return part
 
     def frozen_scorer(self, device: str, precision: str, *, mapped: bool, compile: bool) -> Frozen:

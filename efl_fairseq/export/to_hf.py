@@ -143,7 +143,7 @@ def _config(held: FineTuned) -> Any:
     spec, encoder, tokenizer = held.spec, held.manifest.encoder, held.formulation.tokenizer
     settings = {"type_vocab_size": 1 if encoder.separator is None else 2} | their_config(encoder)
     kind = "xlm-roberta" if encoder.family == "roberta" and tokenizer.unigram else encoder.family
-    kind = settings.pop("model_type", kind)
+    kind = str(settings.pop("model_type", kind))
     names, problem = spec.labels or ("value",), "single_label_classification"
     if held.manifest.scoring.head == "entailment":
         names = NLI_LABELS[held.manifest.heads["entailment"]]

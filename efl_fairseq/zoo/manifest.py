@@ -126,7 +126,7 @@ def upgrade(body: dict[str, Any]) -> dict[str, Any]:
     if "frozen" in body:
         parts = [{"origin": None, "borrowed": None, **part} for part in body["parts"]]
         return body | {"parts": parts}
-    before_2 = {"blend": None, "calibration": {}, "trained_on": "", "reading": {}}
+    before_2: dict[str, Any] = {"blend": None, "calibration": {}, "trained_on": "", "reading": {}}
     # The weights of a zoo name can still be looked for, though no revision was recorded.
     start = body["about"].get("converted_from") or body["about"].get("started_from")
     name = NAMED.get(start, start)

@@ -57,7 +57,7 @@ class Repository:
         """Replaces the model in one commit. Files that a person added beside it stay."""
         files = {f.relative_to(folder).as_posix(): f for f in folder.rglob("*") if f.is_file()}
         stale = [name for name in self.files - set(files) if name.split("/")[0] in OUR_FILES]
-        operations = [
+        operations: list[CommitOperationAdd | CommitOperationDelete] = [
             *(CommitOperationAdd(name, file) for name, file in files.items()),
             *map(CommitOperationDelete, stale),
         ]

@@ -78,3 +78,19 @@ def test_the_compact_form_halves_what_16_bits_hold_and_changes_no_number(nli, tm
     assert sizes[1] < 0.53 * sizes[0]
     assert read_weights(tmp_path / "compact" / "model.safetensors")[tuned].dtype == torch.float32
     assert opened[0].load().fingerprint == opened[1].load().fingerprint != start.fingerprint
+
+
+def test_a_trainers_file_of_the_last_release_finds_its_tokenizer(efl, nli, tmp_path):
+    start, file = resolve(nli).load(), tmp_path / "checkpoint_best.pt"
+    manifest = {name: x for name, x in start.manifest.to_dict().items() if name != "origin"}
+    task = {"manifest": manifest, "vocabulary": start.tokenizer.fingerprint()}
+    config = {"task": {"data": str(tmp_path / "bin")}}
+    torch.save({"model": start.weights, "task_state": task, "cfg": config}, file)
+    assert "lacks its tokenizer" in efl.refusal("convert", file, "-o", tmp_path / "model")
+    start.tokenizer.save(tmp_path / "bin")
+    efl("convert", file, "-o", tmp_path / "model")
+    assert resolve(tmp_path / "model").load().fingerprint == start.fingerprint
+
+    for content in (file.read_bytes()[:-500], b"", b"some notes"):
+        file.write_bytes(content)
+        assert "is damaged, or no checkpoint" in efl.refusal("convert", file, "-o", tmp_path / "x")
