@@ -114,10 +114,12 @@ def calibrate(logits: Tensor, true: Tensor, kind: Kind, usual: Calibration) -> C
 
 
 def best_threshold(chances: Tensor, true: Tensor) -> float:
-    """Returns the multi-label threshold with the best micro-F1. A tie goes towards one half."""
+    """Returns the multi-label threshold with the best micro-F1. Few rows keep it near one half."""
 
     def micro_f1(threshold: float) -> float:
         given = chances >= threshold
         return float(2 * (given & true).sum() / torch.clamp(given.sum() + true.sum(), min=1))
 
-    return max(THRESHOLDS, key=lambda threshold: (micro_f1(threshold), -abs(threshold - 0.5)))
+    # The noise in an F1 falls with the root of the labels that it counts.
+    pull = float(true.sum().clamp(min=1)) ** -0.5
+    return max(THRESHOLDS, key=lambda threshold: micro_f1(threshold) - pull * abs(threshold - 0.5))

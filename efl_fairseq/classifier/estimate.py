@@ -25,7 +25,7 @@ OUTLYING = 3.0
 # last doubling brought. The curve's own slope is noisy, and counts for half at SLOPE_ROWS rows.
 MENDED, SLOWING, SLOPE_ROWS = 0.12, 0.7, 200
 # A smaller gain than this is not worth as many labels again.
-RISING = 0.01
+RISING = 0.015
 
 Estimate = dict[str, Any]
 
@@ -116,13 +116,13 @@ def learning_curve(
     needs = {
         x: (1 - r["recall"]) / math.sqrt(r["rows"]) for x, r in whole.get("recall", {}).items()
     }
-    neediest = sorted((x for x in needs if needs[x]), key=lambda x: -needs[x])[:MOST_NEEDY]
+    neediest = sorted(filter(needs.__getitem__, needs), key=lambda label: -needs[label])
     return {
         "measure": measure,
         "points": points,
         "gain": gain,
         "rising": gain >= RISING,
-        "neediest": neediest,
+        "neediest": neediest[: min(MOST_NEEDY, len(needs) // 2)],
     }
 
 

@@ -25,6 +25,8 @@ from efl_fairseq.corpus.spec import Kind, TaskSpec
 
 # The usual weight of standardized zero-shot scores: an entailment model's, and the embedders'.
 ENTAILMENT_PRIOR, EMBEDDER_PRIOR = 0.8, 0.2
+# The embedders' count for more where no entailment model knows better, and twice that with no rows.
+LONE_EMBEDDER_PRIOR = 0.45
 # Where a pair brings its own hypothesis, no description can mislead, and both count for more.
 INFERENCE_PRIOR, SIMILARITY_PRIOR = 2.0, 1.0
 # The usual weight of all ridge regressions together, and the tuned embedder's against another's.
@@ -148,10 +150,10 @@ class Stack:
         spread = sample - centre
         if self.spec.kind == "classification":
             spread = spread - spread.mean(1, keepdim=True)
-        # A few rows lie nearer to their own centre than new texts will.
+        # A few rows lie nearer to their own centre than new texts will, and two may even agree.
         count = max(2, int(weights.count_nonzero()))
         variance = _mean(spread.square(), weights, centre).mean() * count / (count - 1)
-        scale = variance.sqrt() + 1e-6
+        scale = (variance + 2 * sample.var(correction=0) / count**2).sqrt() + 1e-6
         prior = Prior(centre, scale, torch.ones(()), self._anchors[view])
         return Opinion(view, part_of(view), (scores - centre) / scale, prior, torch.zeros(()))
 
@@ -203,6 +205,9 @@ class Stack:
         rows_a_label = max(rows / self.spec.outputs, 0.5)
         learnt_gain *= rows_a_label / (rows_a_label + HALF_TRUST_ROWS)
         embedders = sum(isinstance(o.source, Prior) and o.part != ENTAILMENT for o in opinions)
+        embedder_prior = SIMILARITY_PRIOR if self.spec.is_inference else EMBEDDER_PRIOR
+        if not (self.spec.is_inference or any(o.part == ENTAILMENT for o in opinions)):
+            embedder_prior = LONE_EMBEDDER_PRIOR * (1 if rows else 2)
         learners = [o.part for o in opinions if isinstance(o.source, Solution)]
         learnt_shares = {part: TUNED_SHARE if part == TUNED else 1.0 for part in learners}
 
@@ -211,8 +216,7 @@ class Stack:
                 share = learnt_shares[opinion.part] / sum(learnt_shares.values())
                 return learnt_gain * LEARNT * share
             if opinion.part != ENTAILMENT:
-                prior = SIMILARITY_PRIOR if self.spec.is_inference else EMBEDDER_PRIOR
-                return zero_shot_gain * prior / embedders
+                return zero_shot_gain * embedder_prior / embedders
             is_nli = self.spec.is_inference and self.spec.kind == "classification"
             return zero_shot_gain * (INFERENCE_PRIOR if is_nli else ENTAILMENT_PRIOR)
 

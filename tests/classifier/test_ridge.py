@@ -1,66 +1,60 @@
-"""The closed-form head, against plain linear algebra."""
+"""Kernel ridge regression, against scikit-learn's."""
 
 import pytest
 import torch
 from sklearn.kernel_ridge import KernelRidge
 
-from efl_fairseq.classifier.parts.features import take
-from efl_fairseq.classifier.ridge import RIDGE, Ridge
-from efl_fairseq.corpus.spec import TaskSpec
-from tests.tiny import ticket_spec
-
-SPEC = ticket_spec()
+from efl_fairseq.classifier import ridge as module
+from efl_fairseq.classifier.ridge import RIDGE, Ridge, deal
 
 
 @pytest.fixture
 def rows():
     generator = torch.Generator().manual_seed(0)
-    targets = torch.eye(3).repeat(20, 1)
-    noisy = torch.cat([targets, targets * 0], 1) + 0.5 * torch.randn(60, 6, generator=generator)
-    return {"a.vector": noisy, "b.inner": torch.randn(60, 5, generator=generator)}, targets
+    targets = torch.eye(3).repeat(21, 1)[:61]
+    noisy = torch.cat([targets, targets * 0], 1) + 0.5 * torch.randn(61, 6, generator=generator)
+    return {"a.vector": noisy, "a.inner": torch.randn(61, 5, generator=generator)}, targets
 
 
-def test_scores_and_held_out_scores_are_scikit_learns(rows):
+def scores(ridge, solution, features):
+    matrices, bias = ridge.linear_form(solution)
+    return bias + sum(ridge.scalers[v](features[v]) @ matrix for v, matrix in matrices.items())
+
+
+def test_weighted_scores_and_held_out_scores_are_scikit_learns(rows):
     features, targets = rows
-    head, held_out, _ = Ridge(features, SPEC, {}).solve(targets)
-    units = [scaler(features[view]) for view, scaler in head.scalers.items()]
+    weights = torch.linspace(0.2, 3, 61).index_fill(0, torch.tensor([7]), 0)
+    ridge = Ridge(features, features)
+    solution = ridge.solve(targets, weights, fold_size=3)
+    units = [scaler(features[view]) for view, scaler in ridge.scalers.items()]
     kernel = sum(x @ x.T for x in units) / len(units) + 1
 
     def reference(known):
         model = KernelRidge(alpha=RIDGE, kernel="precomputed")
-        return model.fit(kernel[known][:, known], targets[known]).predict(kernel[:, known])
+        model.fit(kernel[known][:, known], targets[known], weights[known].numpy())
+        return model.predict(kernel[:, known])
 
-    assert head.scores(features).numpy() == pytest.approx(reference(slice(None)), abs=0.01)
-    for row in (0, 31):
-        others = torch.arange(60) != row
-        assert held_out[row].numpy() == pytest.approx(reference(others)[row], abs=0.01)
+    counted = weights > 0
+    assert scores(ridge, solution, features).numpy() == pytest.approx(reference(counted), abs=0.01)
+    assert solution.held_out[7].numpy() == pytest.approx(reference(counted)[7], abs=0.01)
+    for fold in deal(counted.nonzero()[:, 0], targets, 20)[0]:
+        expected = reference(counted.index_fill(0, fold, False))[fold]
+        assert solution.held_out[fold].numpy() == pytest.approx(expected, abs=0.01)
 
 
-def test_rows_past_the_landmarks_count_as_much(rows):
+def test_each_fold_has_a_row_of_each_class():
+    targets = torch.eye(3).repeat_interleave(4, 0)
+    (folds,) = deal(torch.arange(12), targets, 4)
+    assert targets[folds].sum(1).tolist() == [[1, 1, 1]] * 4
+
+
+def test_rows_past_the_landmarks_count_as_much(rows, monkeypatch):
     features, targets = rows
-    ridge = Ridge(take(features, slice(30)), SPEC, {}, features)
-    ridge.add(take(features, slice(30, None)))
-    expected = Ridge(features, SPEC, {}).solve(targets).head.scores(features)
-    torch.testing.assert_close(
-        ridge.solve(targets).head.scores(features), expected, atol=0.01, rtol=0
-    )
 
+    def fitted():
+        ridge = Ridge(features, features)
+        return scores(ridge, ridge.solve(targets, torch.ones(61), 3), features)
 
-def test_a_prior_that_misleads_loses_its_weight(rows):
-    features, targets = rows
-    features |= {"true.logits": targets, "false.logits": targets.roll(1, 1)}
-    anchors = dict.fromkeys(("true.logits", "false.logits"))
-    priors = Ridge(features, SPEC, anchors).solve(targets).head.priors
-    assert priors["true.logits"].weight > 0.35 and priors["false.logits"].weight < 0.01
-
-
-def test_a_prior_counts_twice_among_many_classes():
-    def weight(classes):
-        labels = tuple(map(str, range(classes)))
-        targets = torch.eye(classes).repeat(4, 1)
-        ridge = Ridge(
-            {"a.logits": targets}, TaskSpec("classification", labels, labels), {"a.logits": None}
-        )
-        return float(ridge.solve(targets).head.priors["a.logits"].weight)
-
-    assert weight(17) == pytest.approx(2 * weight(16), rel=0.01)
+    exact = fitted()
+    monkeypatch.setattr(module, "LANDMARKS", 30)
+    torch.testing.assert_close(fitted(), exact, atol=0.01, rtol=0)

@@ -8,9 +8,14 @@ import numpy as np
 import pytest
 
 from efl_fairseq.classifier.loading import load
+from efl_fairseq.classifier.parts.opening import open_part
 from efl_fairseq.corpus.examples import Example
+from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.network import device
-from tests.tiny import WORDS, many_labels, tagged, tickets
+from efl_fairseq.training import frozen_recipes
+from efl_fairseq.training.frozen_recipes import TUNED_ROWS
+from efl_fairseq.training.options import Options
+from tests.tiny import NLI, WORDS, many_labels, tagged, ticket_spec, tickets
 
 UNSEEN = tickets(20, seed=7)
 DESCRIBED = [f"--describe={name}={words}" for name, words in WORDS.items()]
@@ -23,9 +28,9 @@ def accuracy(model, rows=UNSEEN):
 @pytest.mark.parametrize(
     ("recipe", "parts"),
     [
-        ("fast", {"embedder0", "embedder1"}),
-        ("instant", {"entailment", "embedder0", "embedder1"}),
-        ("default", {"entailment", "embedder0", "embedder1", "tuned"}),
+        ("fast", {"embedder0"}),
+        ("instant", {"entailment", "embedder0"}),
+        ("default", {"entailment", "embedder0", "tuned"}),
     ],
 )
 def test_it_learns_and_its_folder_stands_alone(train, efl, tmp_path, monkeypatch, recipe, parts):
@@ -110,17 +115,37 @@ def test_with_many_labels_the_embedders_work_alone(train):
     assert accuracy(model, many_labels(20, 2, seed=7)) > 0.8
 
 
-def test_with_many_classes_the_tuned_embedder_has_half_of_a_score(train):
-    model = train(many_labels(20, 3), recipe="default")
-    assert model.scorer.tuned_weight == 0.5
-    assert accuracy(model, many_labels(20, 2, seed=7)) > 0.8
+def test_a_large_sheet_is_learnt_whole_and_a_budget_keeps_its_class_shares(train):
+    rows = [*tickets(540, ("billing",)), *tickets(30, ("delivery", "login"))]
+    different = len({row.text for row in rows})
+    model = train(rows, recipe="default")
+    assert model.about["training_rows"] == different and accuracy(model) > 0.9
+    # The rows that the embedder was not tuned on are enough to measure on.
+    assert model.about["estimate"]["rows"] == different - TUNED_ROWS
+    drawn = train(rows, "--max-rows=12", name="drawn")
+    assert len(drawn.rows) == 600 and drawn.about["training_rows"] == 12
+    assert drawn.predict("please help with this") == "billing"
 
 
-@pytest.mark.parametrize("each", [0, 1])
-def test_unlabelled_text_teaches_with_few_labels_or_none(train, tmp_path, each):
+def test_english_gets_deberta_and_three_way_inference_gets_roberta(embedders, monkeypatch):
+    opened = []
+
+    def open_tiny(name, *arguments):
+        opened.append(name)
+        return open_part("deberta.base.zeroshot" if "roberta" in name else name, *arguments)
+
+    monkeypatch.setattr(frozen_recipes, "open_part", open_tiny)
+    for spec in (ticket_spec(), TaskSpec("classification", NLI, pair=True)):
+        frozen_recipes.open_parts(Options(), tickets(), spec)
+    assert opened == ["deberta.large.zeroshot", "e5.base", "roberta.large.mnli", "e5.base"]
+
+
+@pytest.mark.parametrize(("each", "recipe"), [(0, "fast"), (3, "instant")])
+def test_unlabelled_text_teaches_with_few_labels_or_none(train, tmp_path, each, recipe):
+    """The tiny entailment model is random, which only some labelled rows can show."""
     texts = tmp_path / "texts.txt"
     texts.write_text("".join(f"{row.text}\n" for row in tickets(40, seed=5)))
-    model = train(tickets(each), "--unlabelled", texts, *DESCRIBED)
+    model = train(tickets(each), "--unlabelled", texts, *DESCRIBED, recipe=recipe)
     assert accuracy(model) > 0.9 and 60 < model.about["model_labelled_rows"] < 100
     assert len(model.rows) == 3 * each and accuracy(model.with_effort(0.3)) > 0.9
 
