@@ -81,7 +81,7 @@ def fit_frozen_recipe(given: Sequence[Example], spec: TaskSpec, options: Options
         spec,
         unlabelled=pool,
         none_of_these=options.none_of_these or bool(outsiders),
-        effort=recipe.effort if options.effort is None else options.effort,
+        effort=options.effort,
         class_shares=options.class_shares or _shares_lost_in_draw(given, rows, spec),
         tuning=tuning,
         entailment_rows=max(LANDMARKS, len(options.corrections)),

@@ -19,8 +19,6 @@ class Recipe:
         entailment: The model that reads the labels' descriptions, if there is one.
         embedders: The sentence encoders that stay frozen.
         tuned_embedder: The sentence encoder that is tuned on the rows, if there is one.
-        effort: The share of new texts that the entailment model reads, the least sure first. None
-            lets training choose it, by how sure the embedders are.
         tunes_entailment: Whether fairseq fine-tunes the entailment model. If not, a linear head is
             fitted on frozen features.
         follows_paper: Whether it keeps to the paper: a pass for each label, one description for
@@ -31,13 +29,12 @@ class Recipe:
     entailment: str | None
     embedders: tuple[str, ...] = ()
     tuned_embedder: str | None = None
-    effort: float | None = 1.0
     tunes_entailment: bool = False
     follows_paper: bool = False
 
 
 RECIPES = {
-    "default": Recipe(3, "deberta.large.zeroshot", ("e5.base",), "mpnet.base", effort=None),
+    "default": Recipe(3, "deberta.large.zeroshot", ("e5.base",), "mpnet.base"),
     "instant": Recipe(2, "deberta.base.zeroshot", ("e5.base",)),
     "fast": Recipe(2, None, ("e5.base",)),
     "blend": Recipe(2, "deberta.base.zeroshot", (), "mpnet.base", tunes_entailment=True),

@@ -105,7 +105,7 @@ def test_a_text_outside_every_class_gets_no_label(train):
 def test_a_long_text_is_read_to_its_end_and_once(train, reads):
     model, text = train(tickets(8)), "invoice refund " * 100 + "late parcel courier " * 600
     reads.clear()
-    assert model.predict(text) == "delivery"
+    assert model.with_effort(1).predict(text) == "delivery"
     assert " ".join(chunk for role, chunk in reads if role == "entailment").split() == text.split()
 
 
