@@ -25,7 +25,7 @@ cd "$work"
 git clone --quiet "$checkout" clone
 python -m venv tools
 tools/bin/pip install --quiet build
-tools/bin/python -m build --outdir dist clone > build.log
+tools/bin/python -m build --outdir dist clone &> build.log || { cat build.log; exit 1; }
 python - ${PINS:-} > lowest.txt <<'PYTHON'
 import re, sys, tomllib
 wanted = tomllib.load(open("clone/pyproject.toml", "rb"))["project"]["dependencies"]
