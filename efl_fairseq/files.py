@@ -13,6 +13,7 @@ import os
 import re
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -152,11 +153,22 @@ def workspace_for(path: Path) -> Iterator[Path]:
         raise
 
 
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """Yields a private folder that goes with the block or, after a kill, when the next is made."""
+    with workspace_for(Path(tempfile.gettempdir(), "efl")) as workspace:
+        (workspace / _NEW).mkdir()
+        yield workspace / _NEW
+
+
 def clear_abandoned(folder: Path) -> None:
-    """Deletes the partial copies that killed runs left in `folder`, and none of a live run."""
+    """Deletes the partial copies that this user's killed runs left in `folder`."""
     for workspace in folder.glob(f".*.{'[0-9a-f]' * 8}.partial"):
         # A live run's lock raises Timeout, which is an OSError.
         with suppress(OSError, NotImplementedError):
+            # In a shared folder such as /tmp, another user's could lead to any of our files.
+            if not WINDOWS and workspace.lstat().st_uid != os.geteuid():
+                continue
             if workspace.is_symlink() or workspace.is_file():
                 workspace.unlink()
             # A run that has only just begun may not hold its lock yet, but then has no content.
@@ -271,6 +283,7 @@ def check_replaceable(
 
 
 def write_text(path: Path, text: str, *, overwrite: bool = True, like: Sources = ()) -> None:
+    """Writes UTF-8 text, with the guarantees of `atomic_file`."""
     with atomic_file(path, overwrite=overwrite, like=like) as scratch:
         scratch.write_text(text, encoding="utf-8")
 

@@ -9,19 +9,16 @@ drawn. For single files of your own, use `efl binarize`.
 """
 
 import argparse
-import json
-from dataclasses import asdict
 from pathlib import Path
 
 from efl_fairseq.benchmarks import catalogue
 from efl_fairseq.benchmarks.settings import Settings
 from efl_fairseq.benchmarks.splits import draw, locate_one
 from efl_fairseq.cli.arguments import add_output, positive, seed
-from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
-from efl_fairseq.cli.run_arguments import shots
+from efl_fairseq.cli.file_flags import add_reading_arguments
+from efl_fairseq.cli.run_arguments import changed_read_options, shots
 from efl_fairseq.errors import plain_exit
 from efl_fairseq.files import as_private_as
-from efl_fairseq.tables.readers import ReadOptions
 from efl_fairseq.zoo.names import DEFAULT
 
 
@@ -45,15 +42,13 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     args = parse()
     name, places = locate_one(args.name, args.data)
-    usual = asdict(ReadOptions())
-    changed = {key: x for key, x in asdict(read_options(args)).items() if x != usual[key]}
     settings = Settings(
         name,
         k=args.k,
         seed=args.seed,
         max_eval=args.max_eval,
         detokenize=args.detokenize,
-        read_options=json.dumps(changed) if changed else None,
+        read_options=changed_read_options(args),
     )
     rows = draw(settings, places)
 
@@ -62,9 +57,10 @@ def main() -> None:
 
     check_output(args.output, overwrite=args.overwrite)
     about = {"benchmark": name, "k": args.k or "full", "split_seed": args.seed}
+    tokenizer = resolve(args.model).tokenizer()
     # The folder holds the rows, and a user's own may be private.
     with as_private_as([*places.tasks.values(), *places.task_files(name)]):
-        binarize(args.output, rows.spec, rows.splits(), resolve(args.model).tokenizer(), about)
+        binarize(args.output, rows.spec, rows.splits(), tokenizer, about, overwrite=args.overwrite)
     for split, examples in rows.splits().items():
         print(f"{split}: {len(examples)} rows")
 

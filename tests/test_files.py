@@ -173,6 +173,19 @@ def test_the_next_write_clears_a_killed_runs_copies_but_not_a_live_ones(tmp_path
     assert names(tmp_path) == [".notes.partial", "model", "out.csv"] and rows.read_text() == "old"
 
 
+def test_a_temporary_folder_clears_what_only_this_users_killed_runs_left(tmp_path, monkeypatch):
+    monkeypatch.setattr(files.tempfile, "tempdir", str(tmp_path))
+    left = file_of(tmp_path / ".efl.0123abcd.partial" / "new")
+    with monkeypatch.context() as as_another_user:
+        as_another_user.setattr(files.os, "geteuid", lambda: left.stat().st_uid + 1)
+        files.clear_abandoned(tmp_path)
+    assert left.exists()
+    with files.temporary_folder() as folder:
+        assert not left.exists() and folder.parent.stat().st_mode & 0o077 == 0
+        (folder / "rows").write_text("ours")
+    assert names(tmp_path) == []
+
+
 def test_two_writes_of_one_thread_leave_each_other_alone(tmp_path):
     with atomic_file(tmp_path / "first") as scratch:
         scratch.write_text("whole")

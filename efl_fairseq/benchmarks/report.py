@@ -39,7 +39,9 @@ shares. A recipe with a version is that of an earlier release."""
 MEANS_NOTE = """\
 A mean is over the tasks and draws that both methods ran. It leaves out the tasks that DeBERTa has
 seen, and those that do not have one class a text."""
-CHECKS_NOTE = "Calibration and the stated range are judged on all of a column's tasks of classes."
+CHECKS_NOTE = """\
+Calibration and the stated range are judged on all of a column's tasks of classes. The gain from
+twice the rows is judged on [so many] tasks that also ran at K=16, by their mean absolute gap."""
 CLAIMS_NOTE = f"""\
 A verdict needs {paper.LEAST_TASKS} tasks with {paper.LEAST_SPLITS} splits each.
 A mean that is less than two standard errors from zero is within noise."""
@@ -116,7 +118,8 @@ class Report:
     def _suite(self) -> list[str]:
         if not self.suite:
             return []
-        parts = ["## The suite", SUITE_NOTE, suite.tasks_table(self.suite), CHECKS_NOTE]
+        tasks = suite.tasks_table(self.suite, self.results)
+        parts = ["## The suite", SUITE_NOTE, tasks, CHECKS_NOTE]
         means = suite.means_table(self.suite)
         return [*parts, means, MEANS_NOTE] if means else parts
 

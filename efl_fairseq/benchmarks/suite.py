@@ -6,8 +6,11 @@ over a task that DeBERTa's checkpoints were trained on.
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
 
 from efl_fairseq.benchmarks import catalogue
 from efl_fairseq.benchmarks.results import Result, markdown, title
@@ -133,22 +136,26 @@ def means_table(results: Iterable[Result]) -> str | None:
     return markdown(header, rows) if rows else None
 
 
-def tasks_table(results: Iterable[Result]) -> str:
-    """Lays out a row for each task and a column for each method, and how honest each is."""
+def tasks_table(results: Iterable[Result], every_k: Iterable[Result]) -> str:
+    """Lays out a row for each task and a column for each method, and how honest each is.
+
+    The gain that a run stated from twice its rows is checked against such a run in `every_k`.
+    """
     table = columns(results)
     tasks = {draw[:2]: result for column in table for draw, result in column.results.items()}
     rows = []
     for task in sorted(tasks, key=lambda task: (is_seen(task[0]), _name(task[0]).lower(), task)):
         cells = [_cell(column.on_task(*task)) for column in table]
         rows.append([_task_heading(tasks[task]), task[1], *cells])
-    metrics = [[r.metrics for r in c.results.values() if _has_classes(r)] for c in table]
-    checks = {
+    of_classes = [list(filter(_has_classes, column.results.values())) for column in table]
+    checks: dict[str, Callable[[Sequence[Result]], str]] = {
         "Calibration error": _calibration,
         "The stated range held the accuracy": _ranges,
         "Stated less measured accuracy": _bias,
+        "Gain from twice the rows": partial(_gains, by_settings={r.settings: r for r in every_k}),
     }
     for heading, check in checks.items():
-        if any(cells := [check(runs) for runs in metrics]):
+        if any(cells := [check(runs) for runs in of_classes]):
             rows.append([heading, "", *cells])
     header = ["Accuracy / macro-F1 [draws]", "Rows", *(column.title for column in table)]
     note = f"\n\n{SEEN_NOTE}" if any(is_seen(task) for task, _ in tasks) else ""
@@ -161,8 +168,8 @@ def runs_table(results: Iterable[Result]) -> str:
     for column in columns(results):
         for task in {draw[:2] for draw in column.results}:
             runs = column.on_task(*task)
-            error = _calibration([result.metrics for result in runs])
-            rows.append([_task_heading(runs[0]), column.title, task[1], _cell(runs), error])
+            heading = _task_heading(runs[0])
+            rows.append([heading, column.title, task[1], _cell(runs), _calibration(runs)])
     header = ["Task", "Method", "Rows", "Accuracy / macro-F1 [draws]", "Calibration error"]
     return markdown(header, sorted(rows, key=lambda row: (str(row[0]).lower(), row[2])))
 
@@ -206,22 +213,43 @@ def _means(column: Column, draws: Sequence[Draw]) -> str:
     return " / ".join(f"{column.mean(draws, metric):.1f}" for metric in _BOTH)
 
 
-def _calibration(runs: Sequence[Mapping[str, float]]) -> str:
-    errors = [run["calibration_error"] for run in runs if "calibration_error" in run]
+def _metrics_with(name: str, results: Iterable[Result]) -> list[dict[str, float]]:
+    return [result.metrics for result in results if name in result.metrics]
+
+
+def _calibration(results: Sequence[Result]) -> str:
+    errors = [run["calibration_error"] for run in _metrics_with("calibration_error", results)]
     return f"{statistics.fmean(errors):.3f}" if errors else ""
 
 
-def _ranges(runs: Sequence[Mapping[str, float]]) -> str:
+def _ranges(results: Sequence[Result]) -> str:
     """Says how often the range that training stated held the accuracy that was then measured."""
-    if not (stated := [run for run in runs if "estimate_low" in run]):
+    if not (stated := _metrics_with("estimate_low", results)):
         return ""
     held = sum(run["estimate_low"] <= run["accuracy"] <= run["estimate_high"] for run in stated)
     width = statistics.fmean(run["estimate_high"] - run["estimate_low"] for run in stated)
     return f"{held} of {len(stated)}, {100 * width:.0f} points wide"
 
 
-def _bias(runs: Sequence[Mapping[str, float]]) -> str:
-    gaps = [
-        run["estimate_accuracy"] - run["accuracy"] for run in runs if "estimate_accuracy" in run
-    ]
+def _bias(results: Sequence[Result]) -> str:
+    stated = _metrics_with("estimate_accuracy", results)
+    gaps = [run["estimate_accuracy"] - run["accuracy"] for run in stated]
     return f"{100 * statistics.fmean(gaps):+.1f}" if gaps else ""
+
+
+def _gains(results: Sequence[Result], by_settings: Mapping[Settings, Result]) -> str:
+    """Compares the stated gain in accuracy with that of the same run at twice its K.
+
+    Each task counts the same, with the mean of its draws.
+    """
+    draws = defaultdict(list)
+    for result in results:
+        run, stated = result.settings, result.metrics.get("stated_gain")
+        if stated is not None and run.k and (twice := by_settings.get(replace(run, k=2 * run.k))):
+            measured = twice.metrics["accuracy"] - result.metrics["accuracy"]
+            draws[run.benchmark].append((100 * stated, 100 * measured))
+    if not draws:
+        return ""
+    by_task = np.array([np.mean(gains, axis=0) for gains in draws.values()])
+    (said, real), gap = by_task.mean(0), np.abs(by_task[:, 0] - by_task[:, 1]).mean()
+    return f"stated {said:+.1f}, measured {real:+.1f}, {gap:.1f} apart [{len(draws)}]"

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
@@ -17,6 +16,7 @@ from efl_fairseq.classifier.storing import Stored, save, without_estimate
 from efl_fairseq.corpus.descriptions import redescribe
 from efl_fairseq.corpus.spec import Kind, TaskSpec
 from efl_fairseq.errors import UserError
+from efl_fairseq.files import temporary_folder
 from efl_fairseq.network.device import pick_device
 from efl_fairseq.zoo.manifest import Manifest
 from efl_fairseq.zoo.resolve import cache_root, short_name
@@ -83,18 +83,18 @@ def load(
 
 def to_files(classifier: Classifier) -> dict[str, bytes]:
     """Returns the files of a model's folder. A pickle holds these, so later releases open it."""
-    with tempfile.TemporaryDirectory(prefix="efl-") as scratch:
-        save(classifier, folder := Path(scratch, "model"))
+    with temporary_folder() as scratch:
+        save(classifier, folder := scratch / "model")
         files = filter(Path.is_file, folder.rglob("*"))
         return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 
 def from_files(files: Mapping[str, bytes]) -> Classifier:
     """Opens what `to_files` returned, on the CPU."""
-    with tempfile.TemporaryDirectory(prefix="efl-") as scratch:
+    with temporary_folder() as scratch:
         for name, content in files.items():
-            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(scratch, name).write_bytes(content)
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / name).write_bytes(content)
         return load(scratch, device="cpu")
 
 

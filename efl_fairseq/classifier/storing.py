@@ -8,7 +8,6 @@ import json
 import logging
 import os
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -24,7 +23,7 @@ from efl_fairseq.classifier.parts.part import Part
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
-from efl_fairseq.files import Sources, atomic_folder, write_text
+from efl_fairseq.files import Sources, atomic_folder, temporary_folder, write_text
 from efl_fairseq.zoo import folder as names
 from efl_fairseq.zoo.card import CardPart, model_card, usage_of
 from efl_fairseq.zoo.checksums import (
@@ -90,10 +89,10 @@ def push_to_hub(
     repository = Repository(repo_id, private=private, token=token)
     if not keep_rows and names.ROWS in repository.files:
         logger.warning("The rows of an earlier push stay in the history of %s.", repository.name)
-    with tempfile.TemporaryDirectory(prefix="efl-") as scratch:
+    with temporary_folder() as scratch:
         shared = classifier if keep_rows else without_rows(classifier)
-        _write(shared, Path(scratch), slim, repository.name)
-        repository.upload(Path(scratch), commit_message or "Upload the model with efl-fairseq")
+        _write(shared, scratch, slim, repository.name)
+        repository.upload(scratch, commit_message or "Upload the model with efl-fairseq")
     return str(repository.url)
 
 

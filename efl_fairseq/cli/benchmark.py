@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
     if published := [result for result in results if not result.settings.is_own_task]:
         tables.append(report.summary_table(published))
     if on_tasks := [result for result in results if result.settings.is_own_task]:
-        tables += [suite.tasks_table(on_tasks), suite.means_table(on_tasks)]
+        tables += [suite.tasks_table(on_tasks, on_tasks), suite.means_table(on_tasks)]
     print("\n\n".join(filter(None, tables)))
     if failures := [outcome for outcome in outcomes if isinstance(outcome, UserError)]:
         raise UserError(f"{len(failures)} of {len(outcomes)} runs failed, first {failures[0]}")

@@ -51,5 +51,6 @@ def run(args: argparse.Namespace) -> None:
     check_output(args.output, overwrite=args.overwrite)
     about = {"data": args.data.resolve().name, "pair_column": data.pair_column}
     about |= {"text_columns": data.text_columns or None}
-    binarize(args.output, spec, splits, resolve(args.model).tokenizer(), about)
+    tokenizer = resolve(args.model).tokenizer()
+    binarize(args.output, spec, splits, tokenizer, about, overwrite=args.overwrite)
     print(f"Saved {args.output}: " + ", ".join(f"{len(r)} {n} rows" for n, r in splits.items()))

@@ -47,12 +47,15 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _convert_checkpoint(args: argparse.Namespace) -> None:
+    from efl_fairseq.zoo.folder import check_output
     from efl_fairseq.zoo.from_hf import LEFT_OUT
     from efl_fairseq.zoo.resolve import resolve
 
-    if args.slim:
-        raise UserError(f"{args.source} was not trained on a task, so leave --slim out.")
+    if args.slim or args.no_keep_rows:
+        flag = "--slim" if args.slim else "--no-keep-rows"
+        raise UserError(f"{args.source} was not trained on a task, so leave {flag} out.")
     model = resolve(args.source)
+    check_output(args.output, overwrite=args.overwrite)  # A download takes a while.
     model.copy_to(args.output, overwrite=args.overwrite)
     if left_out := model.manifest.about.get(LEFT_OUT):
         logger.warning(

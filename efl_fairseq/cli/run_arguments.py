@@ -62,10 +62,16 @@ def grid(args: argparse.Namespace) -> Grid:
     chosen |= {name: [getattr(args, name)] for name in single if getattr(args, name)}
     if args.translate_train:
         chosen["multilingual"] = ["translate-train"]
-    usual = asdict(ReadOptions())
-    if changed := {k: v for k, v in asdict(read_options(args)).items() if v != usual[k]}:
-        chosen["read_options"] = [json.dumps(changed, sort_keys=True)]
+    if changed := changed_read_options(args):
+        chosen["read_options"] = [changed]
     return chosen
+
+
+def changed_read_options(args: argparse.Namespace) -> str | None:
+    """Returns the flags for reading files that the user gave, as `Settings` holds them."""
+    usual = asdict(ReadOptions())
+    changed = {name: x for name, x in asdict(read_options(args)).items() if x != usual[name]}
+    return json.dumps(changed, sort_keys=True) if changed else None
 
 
 def default_grid(args: argparse.Namespace) -> Grid:

@@ -36,9 +36,12 @@ def binarize(
     splits: Mapping[str, Sequence[Example]],
     tokenizer: Tokenizer,
     about: Mapping[str, Any],
+    *,
+    overwrite: bool = False,
 ) -> None:
-    """Writes the splits to `path`, replacing it. `about` goes on the card of a model."""
-    with atomic_folder(path) as folder:
+    """Writes the splits to `path`, if `check_output` allows it. `about` goes on a model's card."""
+    check_output(path, overwrite=overwrite)
+    with atomic_folder(path, overwrite=overwrite) as folder:
         tokenizer.save(folder)
         for name, examples in splits.items():
             lines = (json.dumps(_stored_fields(example)) + "\n" for example in examples)

@@ -37,7 +37,7 @@ from efl_fairseq.training.pseudo_labels import confident_rows, unlabelled_pool
 from efl_fairseq.training.recipes import RECIPES, Recipe
 from efl_fairseq.zoo.folder import EMBEDDER, ModelFolder
 from efl_fairseq.zoo.manifest import Scoring
-from efl_fairseq.zoo.names import embedder_for
+from efl_fairseq.zoo.names import embedder_for, entailment_for
 from efl_fairseq.zoo.resolve import resolve
 
 logger = logging.getLogger(__name__)
@@ -95,11 +95,7 @@ class Tuner:
         recipe, foreign = RECIPES[options.recipe], looks_foreign(row.text for row in rows)
         start = options.model or str(recipe.entailment)
         if not (options.model or recipe.follows_paper):
-            if foreign:
-                logger.info("The texts do not look like English, so %s reads them.", MULTILINGUAL)
-                start = MULTILINGUAL
-            elif spec.is_inference and spec.outputs == 3:
-                start = THREE_WAY
+            start = entailment_for(start, spec, foreign=foreign)
         if foreign and not resolve(start).manifest.encoder.multilingual:
             logger.warning(HINT)
         return cls(start, _choose_embedder(start, spec, options), options)

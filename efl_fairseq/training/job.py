@@ -11,7 +11,6 @@ import random
 import shlex
 import shutil
 import sys
-import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stderr
@@ -31,7 +30,7 @@ from efl_fairseq.classifier.loading import load
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError, plain_divergence
-from efl_fairseq.files import Format, KeptBeside, workspace_for
+from efl_fairseq.files import Format, KeptBeside, temporary_folder
 from efl_fairseq.training.hyperparameters import command_line
 from efl_fairseq.training.options import Options
 from efl_fairseq.zoo.folder import LOG, check_output, is_model
@@ -84,7 +83,7 @@ class Job:
         """Writes the rows to `bin/`, in the vocabulary of the checkpoint `start`."""
         from efl_fairseq.plugin.binarized import binarize  # Imports fairseq, which takes a while.
 
-        binarize(self.data, spec, splits, resolve(start).tokenizer(), self.about)
+        binarize(self.data, spec, splits, resolve(start).tokenizer(), self.about, overwrite=True)
 
     def run(self, start: str, spec: TaskSpec, splits: Splits, options: Sequence[str]) -> Path:
         """Trains from `start` and returns the model's folder. A finished run is not repeated."""
@@ -141,12 +140,8 @@ def work_folder(output: Path, *, overwrite: bool) -> Iterator[Path]:
 
 @contextmanager
 def open_job(options: Options, device: torch.device, precision: str) -> Iterator[Job]:
-    """Yields a job in `options.folder`, or else in a temporary folder that goes with the block.
-
-    If the process is killed, the next job's temporary folder clears this one's.
-    """
-    temporary = Path(tempfile.gettempdir(), "efl-training")
-    with nullcontext(options.folder) if options.folder else workspace_for(temporary) as place:
+    """Yields a job in `options.folder`, or else in a temporary folder that goes with the block."""
+    with nullcontext(options.folder) if options.folder else temporary_folder() as place:
         yield Job(
             folder=place / "job",
             log=place / LOG,

@@ -5,8 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from efl_fairseq.corpus.spec import TaskSpec
-from efl_fairseq.network.encoder import EncoderConfig
-from efl_fairseq.network.families import FAMILIES
+from efl_fairseq.network.families import FAMILIES, EncoderConfig
 from efl_fairseq.zoo.names import NAMED
 
 HEADS = ("entailment", "classifier", "prompt", "embedding")

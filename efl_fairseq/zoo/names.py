@@ -1,11 +1,18 @@
 """Checkpoints known by name, in the style of fairseq's zoo, and where they are on the Hub."""
 
+import logging
 import re
+
+from efl_fairseq.corpus.spec import TaskSpec
+
+logger = logging.getLogger(__name__)
 
 # The checkpoint of the paper's recipe.
 DEFAULT = "roberta.large.mnli"
 # What reads descriptions where there are no labels to learn from.
 ZERO_SHOT = "deberta.base.zeroshot"
+# DeBERTa reads only English, and cannot tell neutral from contradiction.
+MULTILINGUAL, THREE_WAY = "xlmr.large.xnli", "roberta.large.mnli"
 # Each is held to one commit, so that a command gives the same weights on every machine.
 _ZOO = {
     "deberta.base.zeroshot": (
@@ -65,6 +72,14 @@ def unstated_prompt(name: str) -> str:
     """Returns the prompt for a name on the Hub, or for a folder that is named after one."""
     known = UNSTATED_PROMPTS.items()
     return next((text for names, text in known if re.fullmatch(names, name, re.IGNORECASE)), "")
+
+
+def entailment_for(usual: str, spec: TaskSpec | None, *, foreign: bool) -> str:
+    """Returns a recipe's `usual` entailment model, or another where that cannot do the task."""
+    if foreign:
+        logger.info("The texts do not look like English, so %s reads them.", MULTILINGUAL)
+        return MULTILINGUAL
+    return THREE_WAY if spec and spec.is_inference and spec.outputs == 3 else usual
 
 
 def embedder_for(*, multilingual: bool) -> str:

@@ -23,7 +23,8 @@ from efl_fairseq.zoo.sharing import download_model
 
 logger = logging.getLogger(__name__)
 
-_HUB_NAME = r"(\w[\w.-]*/)?\w[\w.-]*(@\w[\w./-]*)?"
+# A trainer's file that is not there is a mistyped path, which the Hub need not hear of.
+_HUB_NAME = r"(\w[\w.-]*/)?\w[\w.-]*(?<!\.pt)(@\w[\w./-]*)?"
 
 
 def cache_root() -> Path:
@@ -123,7 +124,8 @@ def _converted_once(key: str, convert: Callable[[], Converted]) -> ModelFolder:
 
 def short_name(source: str) -> str:
     """Drops a folder's path, since a model card should not show where its maker keeps things."""
-    return Path(source).resolve().name if Path(source).exists() else source
+    path = Path(source).expanduser()
+    return path.resolve().name if path.exists() else source
 
 
 def _check_convertible(path: Path) -> None:

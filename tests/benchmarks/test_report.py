@@ -93,6 +93,21 @@ def test_the_suites_means_are_over_unseen_tasks_and_draws_that_both_sides_ran(
     assert [text.get_text() for text in figures[0].axes[0].texts] == ["default 80.0", "SetFit 82.0"]
 
 
+def test_the_stated_gain_is_compared_with_the_same_run_on_twice_the_rows(efl, tmp_path):
+    def run(name, seed, stated, *accuracies):
+        more = {"matthews": 0, "stated_gain": stated}
+        for k, accuracy in zip((8, 16), accuracies, strict=False):
+            store(tmp_path, accuracy, name, method="fast", k=k, seed=seed, more=more)
+
+    run("task-a", 3, 0.5, 0.1)
+    assert "| Gain from twice the rows" not in efl("report", tmp_path)
+    run("task-a", 1, 0.04, 0.70, 0.80)
+    run("task-a", 2, 0.06, 0.70, 0.74)
+    run("trec", 1, 0.05, 0.60, 0.61)
+    row = "| Gain from twice the rows |  | stated +5.0, measured +4.0, 3.0 apart [2] |"
+    assert row in efl("report", tmp_path)
+
+
 def test_the_projects_own_results_all_open(efl, tmp_path):
     stored = shutil.copytree(Path(__file__).parents[2] / "docs" / "results", tmp_path / "results")
     assert len(read_all(stored)) == len(list(stored.glob("*-seed*.json")))

@@ -1,6 +1,9 @@
 import json
 
+import pytest
+
 from efl_fairseq.plugin.binarized import Binarized
+from efl_fairseq.zoo import resolve as resolving
 from tests.tiny import WORDS, tickets, write_csv
 
 
@@ -14,6 +17,25 @@ def test_overwriting_spares_a_file_of_the_users(efl, nli, tmp_path):
     (tmp_path / "bin" / "notes.txt").write_text("mine")
     assert "would be lost" in efl.refusal(*command, "--overwrite")
     assert (tmp_path / "bin" / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("flags", [(), ("--overwrite",)])
+@pytest.mark.parametrize("command", ["binarize", "convert"])
+def test_a_folder_that_appears_during_the_download_is_kept(
+    efl, nli, tmp_path, monkeypatch, command, flags
+):
+    data, notes = write_csv(tmp_path / "data.csv", tickets()), tmp_path / "out" / "notes.txt"
+    checkpoint = resolving.resolve(nli)
+
+    def download_slowly(name):
+        notes.parent.mkdir()
+        notes.write_text("mine")
+        return checkpoint
+
+    monkeypatch.setattr(resolving, "resolve", download_slowly)
+    source = (data, "--model", nli) if command == "binarize" else (nli,)
+    assert "Choose another place" in efl.refusal(command, *source, "-o", notes.parent, *flags)
+    assert notes.read_text() == "mine"
 
 
 def test_a_task_folders_about_file_gives_the_descriptions(efl, nli, tmp_path):

@@ -18,7 +18,8 @@ class Rig:
         self.device = "--distributed-world-size 1" if gpu else "--cpu"
         self.folder, self.start, self.bin = folder, start, folder / "bin"
         splits = splits or {"train": tickets()}
-        binarize(self.bin, spec or ticket_spec(), splits, resolve(start).tokenizer(), {})
+        tokenizer = resolve(start).tokenizer()
+        binarize(self.bin, spec or ticket_spec(), splits, tokenizer, {}, overwrite=True)
 
     def line(self, options="", name="model"):
         fixed = (

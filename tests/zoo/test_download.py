@@ -10,7 +10,7 @@ from efl_fairseq import UserError
 from efl_fairseq.classifier.parts.opening import open_part
 from efl_fairseq.zoo import names
 from efl_fairseq.zoo.manifest import Origin
-from efl_fairseq.zoo.resolve import resolve
+from efl_fairseq.zoo.resolve import resolve, short_name
 from tests.mock_hub import Refusal
 from tests.zoo.sentence_files import as_sentence_encoder
 
@@ -23,6 +23,17 @@ def source(embedders, tmp_path):
     folder = as_sentence_encoder(embedders / "bert", tmp_path / "source", pooling=cls)
     (folder / "README.md").write_text("---\nlicense: mit\n---\n")
     return folder
+
+
+def test_a_mistyped_checkpoint_file_is_not_looked_for_on_the_hub(mock_hub):
+    with pytest.raises(UserError, match="There is no model at run/checkpoint_bset"):
+        resolve("run/checkpoint_bset.pt")
+
+
+def test_a_folder_under_the_home_sign_is_recorded_without_its_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "client" / "encoder").mkdir(parents=True)
+    assert short_name("~/client/encoder") == "encoder"
 
 
 def pool_by(folder, mode):

@@ -22,6 +22,7 @@ from efl_fairseq.classifier.finetuned import FineTuned
 from efl_fairseq.classifier.loading import load
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import cap
+from efl_fairseq.errors import UserError
 from efl_fairseq.network.device import DTYPES
 from efl_fairseq.training.budget import matrix_rate
 from efl_fairseq.training.hyperparameters import Hyperparameters, command_line
@@ -230,11 +231,14 @@ def _write_stock_checkpoint(file: Path, data: Path, model: ModelFolder) -> None:
 def against_stock(name: str, data: Path) -> dict[str, Any]:
     """Times whole training processes on SST-2 at K=8, against stock fairseq's sentence_prediction.
 
-    The stock run is at its best: no loader workers, no validation, and one save at the end.
+    The stock run is at its best: no loader workers, no validation, and one save at the end, which
+    like ours is without the optimizer's state.
     """
     from efl_fairseq.plugin.binarized import binarize  # Imports fairseq, which takes a while.
 
     model, rows = resolve(name), draw(Settings("sst2"), Places(data))
+    if model.manifest.encoder.family != "roberta":
+        raise UserError(f"Stock fairseq cannot train {name}. Choose other parts with --only.")
     gpu, paper = torch.cuda.is_available(), Hyperparameters()
     report: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as scratch:
@@ -250,6 +254,7 @@ def against_stock(name: str, data: Path) -> dict[str, Any]:
             *replace(paper, separate_passes=False).options(),
             *("--num-workers", 0, "--disable-validation", "--save-dir", saved),
             *("--no-epoch-checkpoints", "--save-interval", paper.epochs),
+            "--no-save-optimizer-state",
             *(("--fp16", "--distributed-world-size", 1) if gpu else ("--cpu",)),
         ]
         frozen = replace(paper, frozen_layers=model.manifest.encoder.layers // 2)
