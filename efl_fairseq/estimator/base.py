@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +23,7 @@ from efl_fairseq.corpus.examples import Example, Label
 from efl_fairseq.corpus.spec import Kind, TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.estimator import parameters
+from efl_fairseq.files import temporary_folder
 from efl_fairseq.training.options import Options
 from efl_fairseq.training.train import prepare
 
@@ -151,8 +151,8 @@ class EntailmentEstimator(BaseEstimator):
                 logger.warning("fit forgets what the loaded model knew. partial_fit adds to it.")
             yield options
             return
-        with tempfile.TemporaryDirectory(prefix="efl-") as scratch:
-            storing.save(self._classifier, folder := Path(scratch, "model"))
+        with temporary_folder() as scratch:
+            storing.save(self._classifier, folder := scratch / "model")
             yield replace(options, model=str(folder), warm_start=True)
 
     def _prepare(
