@@ -30,11 +30,11 @@ from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.training import budget
 from efl_fairseq.training.descriptions import best_descriptions
-from efl_fairseq.training.fine_tuning import MULTILINGUAL, THREE_WAY, tuned_embedders
+from efl_fairseq.training.fine_tuning import tuned_embedders
 from efl_fairseq.training.options import Options
 from efl_fairseq.training.pseudo_labels import unlabelled_pool
 from efl_fairseq.training.recipes import RECIPES
-from efl_fairseq.zoo.names import embedder_for
+from efl_fairseq.zoo.names import embedder_for, entailment_for
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ def open_parts(
         parts[ENTAILMENT] = earlier.open_part(ENTAILMENT, *placement)
     elif recipe.entailment:
         named = None if earlier else options.model
-        source = named or _usual_entailment(recipe.entailment, spec, foreign=foreign)
+        source = named or entailment_for(recipe.entailment, spec, foreign=foreign)
         parts[ENTAILMENT] = open_part(source, "entailment", *placement)
 
     # A tuned embedder is left behind: it has seen the old rows, and none of the new classes.
@@ -145,13 +145,6 @@ def open_parts(
         usual = embedder_for(multilingual=True)
         logger.warning("The texts do not look like English. Use --embedder %s.", usual)
     return parts
-
-
-def _usual_entailment(for_english: str, spec: TaskSpec | None, *, foreign: bool) -> str:
-    if foreign:
-        logger.info("The texts do not look like English, so %s reads them.", MULTILINGUAL)
-        return MULTILINGUAL
-    return THREE_WAY if spec and spec.is_inference and spec.outputs == 3 else for_english
 
 
 def _open_embedder(name: str, options: Options, *, optional: bool) -> Part:
