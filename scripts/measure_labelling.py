@@ -27,13 +27,13 @@ from urllib.parse import urlsplit
 
 from efl_fairseq.benchmarks.splits import find_tasks, load_task
 from efl_fairseq.classifier.parts.cache import LIMIT
-from efl_fairseq.corpus.examples import Label
+from efl_fairseq.classifier.parts.features import joined
 from efl_fairseq.corpus.metrics import measure
 from efl_fairseq.corpus.sampling import cap
 from efl_fairseq.errors import UserError, plain_exit
 from efl_fairseq.labelling.active_learning import Turns
 from efl_fairseq.labelling.sheet import Layout
-from efl_fairseq.labelling.state import Answer, Class, State
+from efl_fairseq.labelling.state import Answer, Class, Source, State
 from efl_fairseq.labelling.suggestions import Encoders, Fit, use_one_thread
 from efl_fairseq.labelling.views import ESTIMATE_ROWS
 from efl_fairseq.network.device import describe_hardware
@@ -44,6 +44,8 @@ from scripts.time_serving import EFL, SECONDS_TO_REPLY
 SHARE = 0.7
 # The range is checked after each so many answers.
 CHECKPOINT_EVERY = 10
+# The share of suggestions that each person accepts unread. All answer spot checks rightly.
+PEOPLE = {"careful": 0.0, "hasty": 0.5, "accepts": 1.0}
 
 
 def _ask(url: str, path: str, body: object = None) -> Any:
@@ -87,8 +89,9 @@ def waits(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
                     began, label = time.perf_counter(), sheet[card["row"]].label
                     names = label if isinstance(label, tuple) else (label,)
                     source = "blind" if card["blind"] else "suggested"
+                    shown = card["suggestion"] and card["suggestion"]["classes"]
                     answer = {"row": card["row"], "classes": [ids[name] for name in names]}
-                    _ask(url, "answers", answer | {"source": source})
+                    _ask(url, "answers", answer | {"source": source, "shown": shown})
                     card, progress = _ask(url, "next"), _ask(url, "progress")
                     taken.append(1000 * (time.perf_counter() - began))
             finally:
@@ -112,48 +115,51 @@ class Simulation:
         spec, train, test = load_task(folder)
         if args.misleading:
             spec = replace(spec, descriptions=(*spec.descriptions[1:], spec.descriptions[0]))
-        self.sheet = {n: replace(row, row=n) for n, row in enumerate(cap(train, args.rows or 500))}
+        sheet = cap(train, args.rows or 500)
+        if args.dev:
+            test = [row for row in train if row not in sheet]
+        self.sheet = {number: replace(row, row=number) for number, row in enumerate(sheet)}
         self.test = [replace(row, row=-n) for n, row in enumerate(cap(test, args.max_eval), 1)]
         classes = {id: Class(id, label) for id, label in enumerate(spec.labels)}
         self.start, self.spec = State(Layout(folder.name, spec.kind, spec.pair), classes), spec
         encoders = Encoders(Options("fast", embedder=args.embedder), list(self.sheet.values()))
-        self.task = encoders.retask(spec)
+        self.task, self.given = encoders.retask(spec), args.given
         encoders.read([*self.sheet.values(), *self.test], keep=True)
-        shuffles = (random.Random(seed) for seed in range(1, args.seeds + 1))
+        self.test_features = joined([self.task.features[row.row] for row in self.test])
+        shuffles = (random.Random(seed) for seed in range(args.seed, args.seed + args.seeds))
         self.orders = [shuffle.sample(list(self.sheet), len(self.sheet)) for shuffle in shuffles]
         self.sizes = {"rows": len(self.sheet), "test_rows": len(self.test), "seeds": args.seeds}
         use_one_thread()
 
-    def fits(self, order: list[int], *, accepts: bool = False) -> Iterator[Fit]:
-        """Yields the model before each answer. A person who `accepts` takes every suggestion."""
-        state, turns = self.start, Turns(order)
+    def fits(self, order: list[int], *, accepts: float = 0) -> Iterator[Fit]:
+        """Yields the model before each answer. The share `accepts` of suggestions goes unread."""
+        state, turns = self.labelled(order[: self.given]), Turns(order)
+        chance = random.Random(order[0])
         while True:
             yield (fit := Fit(state, self.task, turns))
             if not (pick := turns.next(state, fit.picks, only_checks=False)):
                 return
-            classes, is_check = state.ids(self.sheet[pick.row].label), pick.reason == "check"
-            if accepts and not is_check and (suggestion := fit.suggest(pick.row)):
-                classes = suggestion.classes
-            number = len(state.answers) + 1
-            answer = Answer(number, pick.row, classes, "blind" if is_check else "suggested", number)
+            (guess,) = fit.predict(self.task.features[pick.row])
+            source: Source = "blind" if pick.reason == "check" else "suggested"
+            classes, number = state.ids(self.sheet[pick.row].label), len(state.answers) + 1
+            if source == "suggested" and chance.random() < accepts:
+                classes = guess
+            answer = Answer(number, pick.row, classes, source, number, classes == guess)
             state = state.with_answers([answer])
 
-    def fit_at_random(self, order: list[int], count: int) -> Fit:
-        truth = ((row, self.start.ids(self.sheet[row].label)) for row in order[:count])
-        answers = (Answer(row, row, classes, "sheet", 0) for row, classes in truth)
-        return Fit(self.start.with_answers(answers), self.task, Turns(order))
-
-    def said(self, fit: Fit) -> list[Label | None]:
-        suggestions = (fit.suggest(row.row) for row in self.test)
-        return [suggestion and fit.state.label(suggestion.classes) for suggestion in suggestions]
+    def labelled(self, rows: list[int]) -> State:
+        """Returns the project of a sheet that came with these rows' labels."""
+        truth = ((row, self.start.ids(self.sheet[row].label)) for row in rows)
+        return self.start.with_answers(Answer(0, row, ids, "sheet", 0) for row, ids in truth)
 
     def accuracy(self, fit: Fit) -> float:
-        pairs = zip(self.test, self.said(fit), strict=True)
-        return statistics.fmean(fit.state.ids(row.label) == fit.state.ids(x) for row, x in pairs)
+        pairs = zip(self.test, fit.predict(self.test_features), strict=True)
+        return statistics.fmean(fit.state.ids(row.label) == classes for row, classes in pairs)
 
     def macro_f1(self, fit: Fit) -> float:
         truth = [row.label for row in self.test]
-        return measure(truth, self.said(fit), self.spec.kind, self.spec.labels)["macro_f1"]
+        said = [fit.state.label(classes) or () for classes in fit.predict(self.test_features)]
+        return measure(truth, said, self.spec.kind, self.spec.labels)["macro_f1"]
 
 
 def labels_saved(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
@@ -161,7 +167,8 @@ def labels_saved(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     run, fewer = Simulation(folder, args), round(SHARE * args.answers)
     fits = {f"{fewer} chosen": [[*islice(run.fits(order), fewer + 1)][-1] for order in run.orders]}
     for count in (fewer, args.answers):
-        fits[f"{count} at random"] = [run.fit_at_random(order, count) for order in run.orders]
+        states = [(run.labelled(order[:count]), Turns(order)) for order in run.orders]
+        fits[f"{count} at random"] = [Fit(state, run.task, turns) for state, turns in states]
     means = {name: statistics.fmean(map(run.macro_f1, each)) for name, each in fits.items()}
     return run.sizes | {"macro_f1": {name: round(100 * mean, 1) for name, mean in means.items()}}
 
@@ -169,12 +176,12 @@ def labels_saved(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
 def range_held(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     """Counts the checkpoints at which the range on the page holds the model's test accuracy."""
     run, people = Simulation(folder, args), {}
-    for person in ("careful", "accepts"):
+    for person, accepts in PEOPLE.items():
         checks = [
             (estimate["low"], run.accuracy(fit), estimate["high"])
             for order in run.orders
             for fit in islice(
-                run.fits(order, accepts=person == "accepts"), 0, args.answers + 1, CHECKPOINT_EVERY
+                run.fits(order, accepts=accepts), 0, args.answers + 1, CHECKPOINT_EVERY
             )
             if (estimate := fit.assessment.estimate) and estimate["rows"] >= ESTIMATE_ROWS
         ]
@@ -200,6 +207,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--answers", type=int, default=100, metavar="N")
     add("--pause", type=float, default=1.0, metavar="SECONDS", help="before each answer")
     add("--seeds", type=int, default=5, metavar="N")
+    add("--seed", type=int, default=1, metavar="N", help="the first of them")
+    add("--given", type=int, default=0, metavar="N", help="rows that come with their labels")
+    add("--dev", action="store_true", help="score on the training rows that the sheet leaves over")
     add("--max-eval", type=int, default=300, metavar="N")
     add("--embedder", default="auto", metavar="NAME|DIR")
     add("--misleading", action="store_true", help="give each class the next one's description")

@@ -86,7 +86,7 @@ class Turns:
 
     def training(self, state: State) -> list[int]:
         """Returns the rows to learn from. The sheet's are shuffled, as it may be sorted."""
-        labelled, answers = state.labelled, state.answers
+        labelled, answers = state.taught, state.answers
         given = [row for row in reversed(labelled) if answers[row].source != "sheet"]
         order = self.order if len(given) < len(labelled) else ()
         from_sheet = (row for row in order if row in labelled and answers[row].source == "sheet")

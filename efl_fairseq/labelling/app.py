@@ -7,6 +7,7 @@ of its own, which also keeps a tab that was left open from writing to another pr
 
 import re
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -20,9 +21,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from efl_fairseq.errors import UserError
 from efl_fairseq.labelling import views
+from efl_fairseq.labelling.database import Held
 from efl_fairseq.labelling.final_training import Finisher, Rule
 from efl_fairseq.labelling.loop import Loop
-from efl_fairseq.labelling.project import Conflict, Project
+from efl_fairseq.labelling.project import Conflict
 from efl_fairseq.labelling.views import Json, Selection
 
 _PAGE = Path(__file__).with_name("page")
@@ -56,6 +58,8 @@ class NewAnswer(BaseModel):
     classes: list[int] | None
     source: Literal["blind", "suggested", "cleared"]
     replaces: int | None = None
+    # The suggestion that was on show, if the page chose the row.
+    shown: list[int] | None = None
 
 
 class ClassChange(BaseModel):
@@ -67,13 +71,14 @@ def make_app(loop: Loop, finisher: Finisher, token: str) -> FastAPI:
     """Returns the application. Only a request with the token gets or changes any data."""
     app = FastAPI(openapi_url=None)
     app.add_middleware(Guard, token=token)
-    for routes in (_reading(loop, finisher), _changing(loop.project), _finishing(finisher)):
+    for routes in (_reading(loop, finisher), _changing(loop), _finishing(finisher)):
         app.include_router(routes, prefix="/api")
     files = {path.name: path for path in _PAGE.iterdir() if path.suffix in _TYPES}
 
     @app.exception_handler(UserError)
     def refuse(request: Request, error: UserError) -> JSONResponse:
-        return JSONResponse({"error": str(error)}, 409 if isinstance(error, Conflict) else 400)
+        status = {Conflict: 409, Held: 503}.get(type(error), 400)
+        return JSONResponse({"error": str(error)}, status)
 
     @app.exception_handler(RequestValidationError)
     def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
@@ -119,12 +124,16 @@ def _reading(loop: Loop, finisher: Finisher) -> APIRouter:
     return api
 
 
-def _changing(project: Project) -> APIRouter:
-    api = APIRouter()
+def _changing(loop: Loop) -> APIRouter:
+    api, project = APIRouter(), loop.project
 
     @api.post("/answers")
     def answer(new: NewAnswer) -> Json:
-        return {"action": project.answer(new.row, new.classes, new.source, new.replaces)}
+        guess: Sequence[int] | None = new.shown
+        if new.source == "blind" and new.replaces is None and (fit := loop.fit):
+            guess = suggestion.classes if (suggestion := fit.suggest(new.row)) else None
+        agreed = None if guess is None or new.classes is None else set(guess) == set(new.classes)
+        return {"action": project.answer(new.row, new.classes, new.source, new.replaces, agreed)}
 
     @api.post("/answers/many")
     def accept(answers: dict[int, list[int]]) -> Json:

@@ -30,7 +30,7 @@ SECONDS_TO_WAIT = 5.0
 _SINCE_VERSION_2 = [
     """CREATE TABLE answers (
         id INTEGER PRIMARY KEY AUTOINCREMENT, row INTEGER NOT NULL REFERENCES rows, classes TEXT,
-        source TEXT NOT NULL, action INTEGER NOT NULL,
+        source TEXT NOT NULL, action INTEGER NOT NULL, agreed INTEGER,
         time TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP)""",
     "CREATE TABLE cells (row INTEGER PRIMARY KEY REFERENCES rows, cells TEXT NOT NULL)",
     "CREATE TABLE flags (row INTEGER PRIMARY KEY REFERENCES rows)",
@@ -55,10 +55,14 @@ _FROM_VERSION_1 = [
     "ALTER TABLE answers RENAME TO old_answers",
     *_SINCE_VERSION_2,
     """INSERT INTO answers SELECT id, row, classes,
-        CASE WHEN from_sheet THEN 'sheet' ELSE 'suggested' END, id, time FROM old_answers""",
+        CASE WHEN from_sheet THEN 'sheet' ELSE 'suggested' END, id, NULL, time FROM old_answers""",
     "DROP TABLE old_answers",
     "UPDATE meta SET value = '2' WHERE key = 'version'",
 ]
+
+
+class Held(UserError):
+    """Another program holds the file, so the same request may work in a moment."""
 
 
 def is_project(path: Path) -> bool:
@@ -175,7 +179,7 @@ def explained(path: Path, error: Exception) -> UserError:
     """Turns an error of SQLite's, or one that a damaged file caused, into a message."""
     code = getattr(error, "sqlite_errorname", "")
     if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
-        return UserError(f"Another program is holding {path}. Close it, or wait, and try again.")
+        return Held(f"Another program is holding {path}. Close it, or wait, and try again.")
     if code.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_FULL", "SQLITE_IOERR")):
         return UserError(f"{path} cannot be written ({error}). Check its permissions and its disk.")
     return UserError(f"{path} cannot be read ({error}). Copy it again.")
@@ -212,8 +216,8 @@ def read_state(db: sqlite3.Connection) -> State:
         guidelines=read_meta(db, "guidelines", ""),
         finished=read_meta(db, "finished"),
     )
-    query = "SELECT id, row, classes, source, action FROM answers ORDER BY source != 'sheet', id"
-    log = db.execute(query).fetchall()
+    columns = ", ".join(Answer._fields)
+    log = db.execute(f"SELECT {columns} FROM answers ORDER BY source != 'sheet', id").fetchall()
     # Few lists differ, and a sheet can bring a hundred thousand answers.
     lists = {text: _live_classes(text, state) for text in {entry[2] for entry in log}}
     return state.with_answers(Answer(id, row, lists[text], *rest) for id, row, text, *rest in log)

@@ -39,6 +39,10 @@ class Project:
     `repeats` gives all the rows of one text, for each row whose text comes more than once.
     """
 
+    _state: State
+    # SQLite's count of others' changes when the state was loaded, or None if it is to be reloaded.
+    _version: int | None
+
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.path, self._read_only, self._lock = path, read_only, threading.RLock()
         try:
@@ -81,7 +85,12 @@ class Project:
         return [other for other in same_text if labelled.get(other) in (None, labelled.get(row))]
 
     def answer(
-        self, row: int, classes: Sequence[int] | None, source: Source, replaces: int | None = None
+        self,
+        row: int,
+        classes: Sequence[int] | None,
+        source: Source,
+        replaces: int | None = None,
+        agreed: bool | None = None,
     ) -> int | None:
         """Stores an answer, and returns its action, or None if the row had that answer already.
 
@@ -95,7 +104,7 @@ class Project:
                 return None
             if old and old.classes is not None and old.id != replaces:
                 raise Conflict("This row was just answered in another tab.")
-            return self._log(dict.fromkeys([*self.twins(row), row], ids), source)
+            return self._log(dict.fromkeys([*self.twins(row), row], ids), source, agreed)
 
     def accept(self, answers: Mapping[int, Sequence[int]]) -> int | None:
         """Stores suggestions as one action, for those of the rows that still have no answer."""
@@ -105,7 +114,7 @@ class Project:
                 self.check_row(row)
                 if row not in state.answers:
                     entries |= dict.fromkeys([*self.twins(row), row], self._checked(classes))
-            return self._log(entries, "suggested") if entries else None
+            return self._log(entries, "suggested", None) if entries else None
 
     def undo(self, action: int, row: int) -> None:
         """Takes back an action on this row, unless one of its rows has been answered since."""
@@ -189,7 +198,8 @@ class Project:
     def read_again(self, options: ReadOptions, *, labels: bool = True) -> Sheet:
         """Reads the stored sheet with other flags. What was answered on the page stays."""
         state = self.state
-        names = state.names(state.classes)
+        # Classes that came from a named column would only point to that column again.
+        names = () if state.layout.options.label_columns else state.names(state.classes)
         sheet = read_stored_sheet(self.content(), state.layout.name, options, names, labels=labels)
         with self._change() as state:
             if [replace(row, label=None) for row in sheet.rows] != list(self.rows.values()):
@@ -231,20 +241,17 @@ class Project:
             raise UserError("In this project a text has one class. Classes (C) can allow several.")
         return ids
 
-    def _log(self, entries: Mapping[int, Classes], source: Source) -> int:
+    def _log(self, entries: Mapping[int, Classes], source: Source, agreed: bool | None) -> int:
         """An action is numbered as its first entry, so no number is ever used twice."""
         query = "SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence WHERE name = 'answers'"
         action = self._db.execute(query).fetchone()[0]
         answers = [
-            Answer(id, row, classes, source, action)
+            Answer(id, row, classes, source, action, agreed)
             for id, (row, classes) in enumerate(entries.items(), action)
         ]
         self._db.executemany(
-            "INSERT INTO answers (id, row, classes, source, action) VALUES (?, ?, ?, ?, ?)",
-            (
-                (*a[:2], None if a.classes is None else json.dumps(a.classes), *a[3:])
-                for a in answers
-            ),
+            f"INSERT INTO answers ({', '.join(Answer._fields)}) VALUES (?, ?, ?, ?, ?, ?)",
+            (a if a.classes is None else (*a[:2], json.dumps(a.classes), *a[3:]) for a in answers),
         )
         self._state = self._state.with_answers(answers)
         return action
@@ -299,7 +306,7 @@ class Project:
         if database.read_identity(self._db) != self.identity:
             raise UserError(f"{self.path} is now another project. Run efl label again.")
         self._state = database.read_state(self._db)
-        self._version: int | None = version
+        self._version = version
 
     def _load_rows(self) -> None:
         self.identity = database.read_identity(self._db)

@@ -142,6 +142,8 @@ def read_sheet(
         sure, possible = labels_so_far(columns, texts, classes) if labels else ([], [])
         if labels and options.label_columns:
             sure = [resolve(columns, name, "--label-column") for name in options.label_columns]
+    # A full column in which hardly a value comes twice holds no classes.
+    possible = [column for column in possible if column.repeats or column.is_sparse]
     ours = our_columns(table.columns).values()
     data = None
     if any(column.values for column in sure) or (labels and ours):

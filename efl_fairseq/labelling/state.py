@@ -3,13 +3,14 @@
 A `State` is a value, so threads share it freely.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
-from efl_fairseq.corpus.cells import cell_text
+from efl_fairseq.corpus.cells import cell_text, counted
 from efl_fairseq.corpus.dataset import Dataset, assemble, label_key
 from efl_fairseq.corpus.descriptions import from_name, make_spec
 from efl_fairseq.corpus.examples import Example, Label
@@ -22,6 +23,11 @@ MAX_NAME, MAX_DESCRIPTION = 200, 500
 # A model that can answer "none of these" also withholds some ordinary rows' labels. That is worth
 # it only once the sheet has shown that it holds such texts, which one or two odd rows do not.
 LEAST_NONE_ROWS = 5
+
+# Suggestions were accepted unread if they were changed less than half as often as the model missed
+# spot checks, and chance would do that this rarely. A careful person changes more than it misses,
+# since the model picks the hard rows.
+UNREAD_RATE, UNREAD_CHANCE = 0.5, 0.02
 
 # How an answer came about: with the sheet, on a card that hid the model's suggestion, or with the
 # suggestion in sight. An entry that is "cleared" takes the row's answer away.
@@ -42,7 +48,8 @@ class Answer(NamedTuple):
     """One entry in the log of answers.
 
     `classes` are ids: empty for "none of these", and None if the row was skipped. The entries that
-    one key press made share their `action`, and are undone together.
+    one key press made share their `action`, and are undone together. `agreed` is whether it is what
+    the model would have said just then, and is known only for rows that the page chose.
     """
 
     id: int
@@ -50,6 +57,7 @@ class Answer(NamedTuple):
     classes: tuple[int, ...] | None
     source: Source
     action: int
+    agreed: bool | None = None
 
     @property
     def is_independent(self) -> bool:
@@ -131,6 +139,37 @@ class State:
         return actions
 
     @cached_property
+    def unread(self) -> frozenset[int]:
+        """The rows whose suggestion was accepted, if it shows that suggestions went unread.
+
+        Such answers are the model's own. Learning from them would fix its mistakes in place, and
+        would copy a held-out row's label onto its neighbours, which flatters the accuracy.
+        """
+        given = [answers[-1] for answers in self.actions.values()]
+        known = Counter((a.source, a.agreed) for a in given if a.classes is not None)
+        missed, changed = known["blind", False], known["suggested", False]
+        checks, shown = missed + known["blind", True], changed + known["suggested", True]
+        if changed * checks >= UNREAD_RATE * missed * shown:
+            return frozenset()
+        # Fisher's exact test: the ways in which so few of all disagreements are changes.
+        ways = sum(
+            math.comb(shown, k) * math.comb(checks, missed + changed - k)
+            for k in range(changed + 1)
+        )
+        if ways / math.comb(shown + checks, missed + changed) > UNREAD_CHANCE:
+            return frozenset()
+        rows = {a.row for a in self.answers.values() if a.source == "suggested" and a.agreed}
+        left = {id for row, classes in self.labelled.items() if row not in rows for id in classes}
+        return frozenset(rows if len(left) > 1 else ())
+
+    @cached_property
+    def taught(self) -> dict[int, tuple[int, ...]]:
+        """The classes of each row that a model learns from."""
+        if not self.unread:
+            return self.labelled
+        return {row: classes for row, classes in self.labelled.items() if row not in self.unread}
+
+    @cached_property
     def task(self) -> list[Any]:
         """What a model was trained to tell apart. It is JSON, so that a record can hold it."""
         return [self.layout.kind, *map(list, self.classes.values())]
@@ -150,10 +189,10 @@ class State:
         """Whether there are enough classes to choose between."""
         return len(self.classes) >= (1 if self.is_multilabel else 2)
 
-    @property
+    @cached_property
     def learns_none(self) -> bool:
         """Whether a model of one class a text is to answer "none of these"."""
-        has_spread = max(self.counts.values(), default=0) > 1
+        has_spread = max(Counter(filter(None, self.taught.values())).values(), default=0) > 1
         is_single = not (self.is_multilabel or self.layout.pair)
         return is_single and has_spread and self.none_rows >= LEAST_NONE_ROWS
 
@@ -220,7 +259,7 @@ class State:
     def training_data(self, rows: Mapping[int, Example]) -> TrainingData:
         """Returns the labelled rows. One answer that went to identical rows counts once."""
         layout, examples, none, seen, measured_on = self.layout, [], [], set(), set()
-        for number, classes in sorted(self.labelled.items()):
+        for number, classes in sorted(self.taught.items()):
             row, answer = rows[number], self.answers[number]
             if answer.source != "sheet" and (row.text, row.second, classes) in seen:
                 continue
@@ -234,6 +273,11 @@ class State:
         data = Dataset([], layout.kind, layout.pair)
         if examples:
             data = assemble(examples, layout.kind, known_labels=self.names(self.classes))
+        if self.unread:
+            data.warnings.append(
+                f"Set aside {counted(len(self.unread), 'accepted suggestion')}, since far fewer "
+                "were changed than the model gets wrong."
+            )
         pair = (layout.pair_column,) if layout.pair_column else ()
         roles = {"text": layout.text_columns, "pair": pair}
         data = replace(
@@ -242,6 +286,6 @@ class State:
             pair_column=layout.pair_column,
             roles={role: columns for role, columns in roles.items() if columns},
         )
-        described = [c for c in self.classes.values() if c.description or not self.counts[c.id]]
+        described = [c for c in self.classes.values() if c.description or c.name not in data.labels]
         descriptions = {item.name: item.sentence for item in described}
         return TrainingData(data, descriptions, none, frozenset(measured_on))

@@ -145,6 +145,10 @@ class Fit:
         rounded = (round(share, 3) for share in self._probabilities(scores)[index].tolist())
         return Suggestion(self._classes(scores)[index], dict(zip(self._ids, rounded, strict=True)))
 
+    def predict(self, features: Features) -> list[tuple[int, ...]]:
+        """Returns the classes that it gives to new rows."""
+        return self._classes(self._fitted.scorer.score_features(features))
+
     def similar(self, row: int) -> list[int]:
         """Returns the labelled rows that are most like this one."""
         if (features := self._task.features.get(row)) is None:

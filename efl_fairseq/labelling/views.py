@@ -39,7 +39,7 @@ class Selection(Rule):
     """Which rows a list holds, and the page of it from `offset`. `classes` narrows some lists."""
 
     of: (
-        Literal["word", "meaning", "all", "class", "none", "skipped", "flagged"]
+        Literal["word", "meaning", "all", "class", "none", "skipped", "flagged", "unread"]
         | Literal["sure", "missed", "confused", "suspects"]
         | Literal["guessed", "doubtful", "unsure", "outside"]
     )
@@ -62,6 +62,7 @@ def progress(loop: Loop, finisher: Finisher) -> Json:
         "skipped": len(state.answers) - len(state.labelled),
         "flagged": len(state.flagged),
         "none": state.none_rows,
+        "unread": len(state.unread),
         "classes": [c._asdict() | {"count": state.counts[c.id]} for c in state.classes.values()],
         "guidelines": state.guidelines,
         "ready": state.is_ready,
@@ -119,7 +120,7 @@ def _select(
 ) -> tuple[list[int], Mapping[int, Sequence[int]]]:
     """Returns a list's rows, and the classes that a model gives to some of them."""
     state, of, classes = loop.project.state, selection.of, set(selection.classes)
-    newest_first = list(reversed(state.answers.values()))
+    newest_first = list(state.answers.values())[::-1]
     match of:
         case "word":
             return by_word(loop.project.rows.values(), selection.query), {}
@@ -131,8 +132,8 @@ def _select(
             return [a.row for a in newest_first if classes.intersection(a.classes or ())], {}
         case "none" | "skipped":
             return [a.row for a in newest_first if a.classes == (() if of == "none" else None)], {}
-        case "flagged":
-            return sorted(state.flagged), {}
+        case "flagged" | "unread":
+            return sorted(state.flagged if of == "flagged" else state.unread), {}
         case "sure":
             loop.catch_up(_DETAILS_SECONDS)
             sure = fit.sure if (fit := loop.fit) else []
@@ -192,8 +193,10 @@ def accuracy_details(loop: Loop, finisher: Finisher) -> Json:
     state, fit = loop.project.state, loop.fit
     assessment, is_finished = _assessment(loop, finisher)
     assessment = assessment or Assessment()
-    curve = assessment.curve if is_finished or not fit else fit.learning_curve
-    recall = (assessment.estimate or {}).get("recall", {})
+    estimate, curve = assessment.estimate or {"rows": 0}, None
+    if estimate["rows"] >= ESTIMATE_ROWS:
+        curve = assessment.curve if is_finished or not fit else fit.learning_curve
+    recall = estimate.get("recall", {})
     pairs = Counter[tuple[int, ...]]()
     for row, said in assessment.mistakes:
         pair = tuple(sorted({*state.labelled.get(row, ()), *said}))

@@ -173,6 +173,18 @@ def test_the_review_counts_what_is_written(label, sheet, efl, tmp_path, in_proce
     assert all(predicted[row["id"]] == (row["label"], row["label_status"]) for row in rows)
 
 
+def test_a_sheet_that_is_labelled_to_the_end_with_one_tag(label, sheet, in_process):
+    server = label(sheet(TEXTS[:15]), "--kind=multilabel", DESCRIBED[0])
+    for row in range(2, 17):
+        server.answer(row, *([1] if TRUTH[row] == "billing" else []), source="blind")
+    assert server.settle()["accuracy"]["rows"] == 15 and server.get("next") is None
+    assert server.get("accuracy")["recall"]["1"]["rows"] == 5
+    assert server.get("list", of="sure")["total"] == 0
+    server.train()
+    assert server.get("list", of="doubtful")["total"] == server.get("finish/review")["rows"] == 0
+    assert [row["label"] for row in read(server.write()["sheet"])] == ["billing", "", ""] * 5
+
+
 def test_a_workbook_gets_a_list_of_the_classes(label, tmp_path, in_process):
     book = openpyxl.Workbook()
     for text in ["text", *TEXTS]:

@@ -1,13 +1,16 @@
 """The page in Chromium, as a person at the keyboard meets it."""
 
+import queue
 import re
 import subprocess
 import threading
+import webbrowser
 
 import httpx
 import pytest
 from playwright.sync_api import expect
 
+from efl_fairseq.cli.label import _open_browser
 from efl_fairseq.labelling.project import Project
 from scripts.time_serving import EFL
 from tests.labelling.conftest import DESCRIBED, IDS, PAIR, ROWS, TEXTS, TRUTH, read
@@ -292,10 +295,9 @@ def test_classes_typed_at_speed_and_then_a_model_and_a_sheet(label, sheet, visit
     server = label(sheet())
     tab = visit(server.url)
     expect(tab["[aria-label='Name of a new class']"]).to_be_focused()
-    tab.type(
-        f"billing\n{WORDS['billing']}\ndelivery\t{WORDS['delivery']}\n"
-        "login\nspare\nlost or stolen\n"
-    )
+    tab.type(f"billing\n{WORDS['billing']}\ndelivery")
+    tab.press("Tab")
+    tab.type(f"{WORDS['delivery']}\nlogin\nspare\nlost or stolen\n")
     expect(tab["#class-list li"]).to_have_count(5)
     assert server.classes() == WORDS | dict.fromkeys(["login", "spare", "lost or stolen"], "")
     tab.press("Escape")
@@ -343,15 +345,24 @@ def test_accepting_every_suggestion_does_not_raise_the_range(server, visit):
     tab.shows("#saved", "Nothing is chosen")
     assert "%" not in tab["#card"].inner_text() and tab[".marked, #similar li"].count() == 0
     assert tab.answer("s") == check
-    # The person's own answers have nothing to do with the texts, so no model can be right often.
-    for turn in range(28):
+    # Left to themselves, this person never says what the model would.
+    for _ in range(28):
         card = server.get("next")
-        own = [turn // 4 % 3 + 1] if card["blind"] else card["suggestion"]["classes"]
-        server.answer(card["row"], *own, source="blind" if card["blind"] else "suggested")
+        server.until(lambda _, row=card["row"]: server.loop.fit.suggest(row))
+        if card["blind"]:
+            (guess,) = server.loop.fit.suggest(card["row"]).classes
+            server.answer(card["row"], guess % 3 + 1, source="blind")
+        else:
+            shown = card["suggestion"]["classes"]
+            server.post("answers", row=card["row"], classes=shown, source="suggested", shown=shown)
         server.settle()
     tab.shows("#range-note", "From 7 spot checks. Leaves out 24 answers given with a suggestion")
     tab.shows("#range-note", "and 1 skipped check")
-    assert int(tab["#range"].inner_text().split()[0]) < 33
+    assert int(tab["#range"].inner_text().split()[0]) < 50
+    tab.shows("#unread", "does not learn from the 24 that you accepted")
+    assert len(server.loop.fit.rows) == 7
+    tab["#unread button"].click()
+    expect(tab["#behind-rows li"]).to_have_count(24)
 
 
 def test_each_figure_opens_the_rows_behind_it(label, sheet, visit):
@@ -512,6 +523,7 @@ def test_details_and_classes_that_are_numbers(label, sheet, visit):
     server = label(data, "--describe=0=It is calm.", "--class=1", "--class=2")
     tab = visit(server.url)
     tab.open("c", "#classes")
+    tab["#classes summary"].click()
     tab["#guidelines"].fill("When in doubt, choose 1.")
     tab["#classes-done"].click()
     expect(tab["#classes"]).to_be_hidden()
@@ -553,6 +565,18 @@ def test_a_hung_server_is_reported_until_it_answers(server, visit, monkeypatch):
         go.set()
     tab.shows("#saved", f"Row {row} saved")
     expect(tab["#problem"]).to_be_empty()
+
+
+def test_the_browser_is_opened_without_the_token_on_its_command_line(server, browser, monkeypatch):
+    asked = queue.Queue()
+    monkeypatch.setattr(webbrowser, "open", asked.put)
+    (workspace,) = server.loop.project.path.parent.glob(".*")
+    _open_browser(server.url, workspace / "open.html")
+    address = asked.get(timeout=10)
+    assert "token=" not in address and workspace.stat().st_mode & 0o077 == 0
+    with browser.new_page() as page:
+        page.goto(address)
+        expect(page.locator("#tally")).to_have_text("0 of 36 labelled")
 
 
 def test_an_answer_survives_a_kill_and_nothing_is_left_behind(sheet, label, visit, tmp_path):

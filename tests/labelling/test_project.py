@@ -61,6 +61,10 @@ def test_other_columns_are_not_taken_for_labels(tmp_path, header, cells):
     assert sheet.labels == () and [row.text for row in sheet.rows] == TEXTS
 
 
+def test_a_column_of_numbers_that_never_repeat_is_not_offered(tmp_path):
+    assert sheet_of(tmp_path, "text,ticket", range(4100, 4106)).layout.possible_labels == ()
+
+
 def test_a_column_that_holds_the_named_classes_is_taken_in(tmp_path):
     sheet = sheet_of(tmp_path, "text,mine", ["late", "", "", "", "", "lost"], "late", "lost")
     assert sheet.labels == ("late", "lost")
@@ -144,6 +148,23 @@ def test_a_second_writer_is_seen_and_never_overwritten(project):
         other.merge_classes(2, 1)
     project.answer(4, [2], "blind")
     assert labels_on_disk(project) == {2: "late", 3: "late", 4: "late"}
+
+
+@pytest.mark.parametrize(
+    ("missed", "changed", "set_aside"), [(5, 0, 30), (5, 2, 28), (5, 9, 0), (1, 0, 0), (0, 0, 0)]
+)
+def test_suggestions_that_went_unread_are_not_learnt_from(tmp_path, missed, changed, set_aside):
+    (tmp_path / "sheet.csv").write_text("\n".join(["text", *(f"Parcel {n}" for n in range(41))]))
+    with opened(tmp_path / "sheet.csv") as project:
+        project.describe({"late": "", "lost": ""})
+        for turn in range(10):
+            project.answer(2 + turn, [turn % 2 + 1], "blind", agreed=turn >= missed)
+        for turn in range(30):
+            project.answer(12 + turn, [1], "suggested", agreed=turn >= changed)
+        project.accept({42: [1]})
+    training = read_project(project.path)
+    assert len(training.data.examples) == 41 - set_aside and len(training.measured_on) == 10
+    assert ("accepted suggestions" in " ".join(training.data.warnings)) == bool(set_aside)
 
 
 def test_merges_are_undone_one_by_one(project):
@@ -233,6 +254,7 @@ def test_every_version_opens_whole(tmp_path, version):
         assert project.cells(3)["id"] == "12"
         independent = [a.row for a in state.answers.values() if a.is_independent]
         assert independent == expected.get("independent", [2])
+        assert [a.row for a in state.answers.values() if a.agreed] == expected.get("agreed", [])
         assert sorted(state.flagged) == expected.get("flagged", [])
         assert state.guidelines == expected.get("guidelines", "")
         assert state.finished == expected.get("finished")

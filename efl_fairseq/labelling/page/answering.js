@@ -91,10 +91,11 @@ function answer(classes, { byPlace = false, source = view.card?.blind ? "blind" 
   view.setFilter("");
   view.settle();
   return alone(async () => {
-    const { row, answer: earlier, reason } = view.card;
+    const { row, answer: earlier, reason, opened, suggestion } = view.card;
+    const shown = opened ? null : suggestion?.classes;
     let action;
     try {
-      ({ action } = await post("answers", { row, classes, source, replaces: earlier?.id ?? null }));
+      ({ action } = await post("answers", { row, classes, source, shown, replaces: earlier?.id ?? null }));
     } catch (error) {
       if (error.status !== 409) throw error;
       putFirst({ row });
@@ -143,6 +144,7 @@ export function undo() {
     if (last.entry) putFirst(last.entry);
     if (last.ticks) view.ticks.set(last.entry.row, last.ticks);
     await (last.entry || !view.card ? advance() : refresh());
+    view.settle();
     say(`Undid ${last.what}.`);
   });
 }

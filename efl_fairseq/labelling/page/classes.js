@@ -7,6 +7,8 @@ import {
 import { catchUp, undo } from "./answering.js";
 
 const REFUSAL_MS = 3000;
+// Whoever has labelled this many rows has seen the offer of a column, and does not want it.
+const OFFERED_UNTIL = 10;
 const dialog = $("classes");
 const { name: newName, description: newDescription } = $("new-class").elements;
 // Changes go one after another: leaving a field and pressing a button come almost together.
@@ -121,6 +123,7 @@ function isDescription() {
 }
 
 function drawHint() {
+  $("new-class").classList.toggle("describing", isDescription());
   const name = undescribed && isolated(`“${undescribed.name}”`);
   if (isDescription()) fill("new-hint", "Enter saves this as the description of ", name, ". Add makes it a class.");
   else if (newName.value.trim()) fill("new-hint", "Enter adds this class.");
@@ -145,7 +148,7 @@ async function submit(mayDescribe) {
   $("new-class").reset();
   newName.focus();
   drawHint();
-  if (await saved) $("class-list").lastChild?.scrollIntoView({ block: "nearest" });
+  if (await saved) $("new-hint").scrollIntoView({ block: "nearest" });
   else if (!newName.value && !newDescription.value) {
     [newName.value, newDescription.value, undescribed] = [name, description, last];
   }
@@ -155,6 +158,7 @@ async function submit(mayDescribe) {
 export function openClasses() {
   $("samples").hidden = progress.labelled > 0;
   $("sample-list").replaceChildren(...progress.samples.map((text) => element("li", { dir: "auto" }, text)));
+  $("guidelines").parentNode.open = Boolean(progress.guidelines);
   undescribed = null;
   openDialog(dialog);
   note();
@@ -170,13 +174,13 @@ async function takeLabels(column) {
 
 // A column such as Team may hold labels or anything else, so the person is asked.
 function offer() {
-  const buttons = progress.possible_labels.slice(0, 5).map((column) => element("button", { class: "small", onclick: () => takeLabels(column) }, "Use ", isolated(column)));
-  return buttons.length ? ["Does a column of the sheet hold labels already?", ...buttons] : [];
+  const buttons = progress.possible_labels.slice(0, 5).map((column) => element("button", { class: "small", onclick: () => takeLabels(column) }, isolated(`Use ${column}`)));
+  return buttons.length && progress.labelled < OFFERED_UNTIL ? ["Does a column of the sheet hold labels already?", ...buttons] : [];
 }
 
 onProgress(() => {
   if (dialog.open) draw();
-  fill("offer", ...(progress.labelled ? [] : offer()));
+  fill("offer", ...offer());
   fill("classes-offer", ...offer());
 });
 $("open-classes").onclick = openClasses;

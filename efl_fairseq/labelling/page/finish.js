@@ -17,6 +17,7 @@ let rule = {};
 // The rule of the counts that are on show, which is the one that is written.
 let reviewed = null;
 let reviews = 0;
+let wantsAnother = false;
 
 function timeLeft(seconds) {
   if (seconds === null) return "";
@@ -24,12 +25,18 @@ function timeLeft(seconds) {
   return `, about ${seconds < 5400 ? counted(Math.round(seconds / 60), "minute") : counted(Math.round(seconds / 3600), "hour")} left`;
 }
 
-// Says how many rows the model leaves without a label, and why. `rows` words each count.
+// Says how many rows the model leaves without a label, and why. `rows` may make a count a link.
 function blankSentence({ unsure, outside, threshold }, verb, rows) {
-  const classless = isMultilabel() ? ` where no class reaches ${percent(threshold)}` : " that fit none of the classes";
-  const reasons = [unsure && [rows(unsure, "unsure"), ` where it is less than ${percent(threshold)} sure`], outside && [rows(outside, "outside"), classless]].filter(Boolean);
+  const reasons = [
+    [unsure, "unsure", ` where it is less than ${percent(threshold)} sure`],
+    [outside, "outside", isMultilabel() ? ` where no class reaches ${percent(threshold)}` : " where no class fits"],
+  ].filter(([count]) => count);
+  const strong = (words) => element("strong", {}, words);
   if (!reasons.length) return [`The model ${verb} no row blank.`];
-  return [`The model ${verb} `, element("strong", {}, counted(unsure + outside, "row")), " blank: ", ...reasons[0], ...(reasons[1] ? [", and ", ...reasons[1]] : []), "."];
+  const [[count, of, why], second] = reasons;
+  if (!second) return [`The model ${verb} `, strong(rows(counted(count, "row"), of)), ` blank,${why}.`];
+  const each = [rows(number(count), of), why, ", and ", rows(number(second[0]), second[1]), second[2]];
+  return [`The model ${verb} `, strong(counted(unsure + outside, "row")), " blank: ", ...each, "."];
 }
 
 function countRow(item, count) {
@@ -52,7 +59,7 @@ async function drawReview() {
   $("fill-option").hidden = !review.classless;
   $("fill").checked = review.fill;
   $("fill-words").textContent = `Give the likeliest class to the ${counted(review.classless, "row")} that would have none`;
-  const rows = (count, of) => link(() => openRows("Rows that stay blank", { of, ...reviewed }), number(count));
+  const rows = (words, of) => link(() => openRows("Rows that stay blank", { of, ...reviewed }), words);
   const yours = progress.none ? ` You put ${counted(progress.none, "row")} in no class.` : "";
   $("review-blank").replaceChildren(...blankSentence(review, "leaves", rows), yours);
   const all = link(() => openRows("Doubtful rows", { of: "doubtful", ...reviewed }), counted(review.doubtful, "row"));
@@ -69,7 +76,7 @@ function drawFiles({ model, sheet, serve, blank, remarks, outdated }) {
   $("finish-outcome").classList.toggle("warning", outdated);
   const entry = ([name, value]) => (value ? [element("dt", {}, name), element("dd", {}, element("code", {}, value))] : []);
   fill("finish-files", ...[["Model", model], ["Labelled sheet", sheet], ["To serve the model", serve]].flatMap(entry));
-  fill("finish-blank", ...blankSentence(blank, "left", number));
+  fill("finish-blank", ...blankSentence(blank, "left", (words) => words));
   fill("finish-remarks", ...remarks.map((remark) => element("li", {}, remark)));
   fill("download", sheet && download());
 }
@@ -92,11 +99,13 @@ function draw(before) {
   $("finish-running").hidden = !isWorking;
   $("finish-review").hidden = !isReview;
   $("finish-result").hidden = isWorking || isReview || !files;
-  form.hidden = isWorking || isReview;
+  const isDone = Boolean(files?.sheet && files.model && !files.outdated && !job && !wantsAnother);
+  form.hidden = isWorking || isReview || isDone;
+  $("finish-again").hidden = !isDone;
   dialog.classList.toggle("narrow", !isReview);
   const rest = progress.rows - progress.labelled;
   $("finish-plan").textContent =
-    `${job?.stage === "stopped" ? "Stopped, and nothing was written. " : ""}A model is trained on ${counted(progress.labelled, "labelled row")}` +
+    `${job?.stage === "stopped" ? "Stopped, and nothing was written. " : ""}A model is trained on ${counted(progress.labelled - progress.unread, "labelled row")}` +
     `${rest ? `, and labels the other ${number(rest)}` : ""}. You see the result before anything is written.`;
   if (files) drawFiles(files);
   if (isWorking) {
@@ -115,7 +124,7 @@ function draw(before) {
   else if (job?.message) complain(job.message);
   // The focus never lands on Stop or on Write, where a second Enter would press them unread.
   if (isWorking || isReview) $("finish-title").focus();
-  else (files?.outdated === false && files.sheet ? $("download").firstChild : $("finish-start")).focus();
+  else (isDone ? $("download").firstChild : $("finish-start")).focus();
 }
 
 const send = (path, body) =>
@@ -125,6 +134,7 @@ const send = (path, body) =>
   });
 
 function train() {
+  wantsAnother = false;
   send("train", { recipe: form.elements.recipe.value });
 }
 
@@ -143,6 +153,10 @@ $("open-finish").onclick = openFinish;
 form.onsubmit = (event) => {
   event.preventDefault();
   train();
+};
+$("finish-again").onclick = () => {
+  wantsAnother = true;
+  draw(null);
 };
 $("train-again").onclick = train;
 $("finish-stop").onclick = () => send("stop");

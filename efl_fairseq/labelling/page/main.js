@@ -12,10 +12,11 @@ import "./side.js";
 // How often the server is asked for news, while some is expected and otherwise.
 const WAITING_MS = 250;
 const IDLE_MS = 1500;
-// A letter is a shortcut only if no other follows it in this time. The longer time is for a letter
-// that also starts a word in a class's name.
+// A letter is a shortcut only if no other follows it in this time. The longer time is for one that
+// leads to a change, if it also starts a word in a class's name.
 const LETTER_MS = 250;
 const INITIAL_MS = 700;
+const CHANGING = ["none", "skip", "undo", "open-classes"];
 // A second click at the same place in this time is a double click.
 const DOUBLE_CLICK_MS = 400;
 
@@ -48,7 +49,7 @@ function wait(letter, control) {
   const isInitial = progress.classes.some(({ name }) => name.toLowerCase().split(/[\s_]/).some((word) => word[0] === letter.toLowerCase()));
   const row = view.card?.row;
   const act = () => view.card?.row === row && control.click();
-  waiting = { letter, act, timer: setTimeout(() => stopWaiting().act(), isInitial ? INITIAL_MS : LETTER_MS) };
+  waiting = { letter, act, timer: setTimeout(() => stopWaiting().act(), isInitial && CHANGING.includes(control.id) ? INITIAL_MS : LETTER_MS) };
 }
 
 // The browser then puts the key that is being pressed into the field.
@@ -73,6 +74,7 @@ function onCharacter(event) {
 }
 
 function onOtherKey(event) {
+  const control = controls.get(event.key.toLowerCase());
   if (waiting) {
     const { act } = stopWaiting();
     if (!["Escape", "Backspace"].includes(event.key)) act();
@@ -80,7 +82,7 @@ function onOtherKey(event) {
     if (event.target.closest("a, button:not([role=checkbox])")) return;
     accept();
   } else if (["ArrowLeft", "ArrowRight"].includes(event.key) && view.card) view.move(event.key === "ArrowLeft" ? -1 : 1);
-  else if (controls.get(keyOf(event))?.checkVisibility()) controls.get(keyOf(event)).click();
+  else if (control?.checkVisibility()) control.click();
   else return;
   event.preventDefault();
 }
