@@ -92,9 +92,11 @@ def read_corrections(table: Table, rows: list[Row], options: ReadOptions) -> Exp
     places = [repr(name) for name in used]
     if not asked and (output.model_label or output.has_scores):
         places.append("'label', where it was changed")
-    elif not asked:
+    if not (asked or output.model_label) and (output.is_multilabel or not output.has_scores):
+        # Scores settle one class, but a set of labels may be the model's at another threshold.
+        which = "some changes to" if output.has_scores else "a changed"
         export.warnings.append(
-            "Without 'model_label' or scores, a changed 'label' cannot be told from the model's. "
+            f"Without 'model_label', {which} 'label' cannot be told from the model's. "
             "Mark the rows that you changed with x in a new column 'confirmed'."
         )
     if places:
@@ -176,7 +178,7 @@ class _Output:
 
     @cached_property
     def is_multilabel(self) -> bool:
-        """Says so unless, as with one class a row, the scores add up to 1 or have a `score`."""
+        """Says whether a row may have several labels. If not, its scores add up to 1."""
         if not self.has_scores:
             cells = [row.fields.get(self.model_label or LABEL) for row in self.rows]
             sets = {label_sets.split_cell(cell_text(cell), ";") for cell in cells}
@@ -317,7 +319,7 @@ class _Review:
                 (self.corrections if is_later else self.earlier).append(column)
 
     def _holds_labels(self, column: Column) -> bool:
-        """Says whether it does. Any count or flag holds 0 and 1, so such a one needs a name too."""
+        """Says whether a column holds the model's labels. One of 0 and 1 needs a label's name."""
         if names.is_guess(column.title):
             return False
         given = [label_key(name) for cell in column.values for name in self.output.labels(cell)]
