@@ -1,1 +1,1 @@
-"""What people read about a model: evaluations, explanations, output rows and plots."""
+"""Writes what people read about a model: evaluations, explanations, output rows and plots."""

@@ -22,7 +22,7 @@ _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+(?:['’-]\
 
 
 class Explainer:
-    """Call it with rows and their answers, to get the answers with their explanations."""
+    """Adds explanations to answers, when it is called with them and their rows."""
 
     def __init__(self, classifier: Classifier, *, similar: bool, words: bool) -> None:
         self.classifier, self.words = classifier, words

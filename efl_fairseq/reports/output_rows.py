@@ -17,7 +17,7 @@ _SHOWN_CHARACTERS = 200
 
 @dataclass(frozen=True)
 class OutputRows:
-    """The added columns of one output. `similar` and `words` ask for those explanations.
+    """Fills the added columns of one output. `similar` and `words` ask for those explanations.
 
     A `table` has a column for each label's probability, where JSON has one object for all, and its
     explanations are written for a person to read.
@@ -35,13 +35,13 @@ class OutputRows:
 
     @property
     def numbers(self) -> list[str]:
-        """The columns that hold a number, if anything."""
+        """Lists the columns that hold a number, if anything."""
         scores = [name for name in self.columns if name.partition("_")[0] == "score"]
         return [LABEL, MODEL_LABEL, *scores] if self.spec.kind == "regression" else scores
 
     @property
     def choices(self) -> tuple[str, ...]:
-        """What a drop-down list offers to a person who reviews the labels."""
+        """Lists what a drop-down list offers to a person who reviews the labels."""
         return self.spec.labels
 
     def row(self, answer: Answer) -> dict[str, object]:

@@ -1,1 +1,1 @@
-"""A classifier behind HTTP, in the schemas that existing clients speak."""
+"""Puts a classifier behind HTTP, in the schemas that existing clients speak."""

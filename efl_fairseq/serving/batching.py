@@ -28,7 +28,7 @@ Work = Callable[[Any, list[Example]], Sequence[Any]]
 
 @dataclass(frozen=True)
 class Limits:
-    """What the service takes on. Whatever is past a limit is refused before any work on it."""
+    """Says how much the service takes on. What is past a limit is refused before any work."""
 
     # As in Text Embeddings Inference.
     request_bytes: int = 2_000_000
@@ -42,7 +42,7 @@ class QueueFull(Exception):
 
 
 class CallingThread(Executor):
-    """An executor whose thread is the one that calls `work`.
+    """Runs its calls on the thread that calls `work`.
 
     The model should run on the thread that loaded it. Any other gets a second team of OpenMP
     threads, and with more threads than cores, OpenMP lets them sleep between one product and the

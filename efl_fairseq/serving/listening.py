@@ -67,7 +67,7 @@ def _most_connections() -> int:
 
 
 class _Connection(H11Protocol):
-    """uvicorn's connection, with the time limit and the limit on their number that it lacks.
+    """Adds a time limit to uvicorn's connections, and a limit on their number.
 
     At that limit, the connection that has kept the server waiting longest makes way. So clients
     that stall cannot lock out those that do not.

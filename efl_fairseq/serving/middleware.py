@@ -1,4 +1,4 @@
-"""What surrounds each route: the checks before it, the shape of its errors, and its metrics."""
+"""Checks each request before its route, shapes the errors, and keeps the metrics."""
 
 import json
 import time
@@ -29,7 +29,7 @@ TEXTS = (1, 2, 4, 8, 16, 32, 64)
 
 
 class EmptyInput(HTTPException):
-    """A request with nothing to classify, which has an error type of its own."""
+    """A request has nothing to classify, for which TEI has an error type."""
 
 
 def refusal(error: HTTPException) -> JSONResponse:
@@ -51,7 +51,7 @@ def add_refusals(app: FastAPI) -> None:
 
 
 class JsonRoute(APIRoute):
-    """A route whose function takes a `body` and the `request`, and returns its own response.
+    """Calls a function that takes a `body` and the `request`, and returns a whole response.
 
     FastAPI still describes it, but its general way to call one costs more than all our own code.
     """
@@ -146,7 +146,7 @@ class Guard:
 
 
 class Metrics:
-    """What the service counts for Prometheus."""
+    """Holds what the service counts for Prometheus."""
 
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()

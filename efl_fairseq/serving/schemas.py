@@ -1,4 +1,4 @@
-"""The bodies that clients send and get, and how they turn into rows and from answers.
+"""Defines the bodies that clients send and get, and turns them into rows and from answers.
 
 Fields that are not named here are passed over. Texts are cleaned as the cells of a file are.
 """

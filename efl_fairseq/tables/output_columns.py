@@ -1,4 +1,4 @@
-"""The columns that efl adds to a user's rows: their names, and how to find them again in a file.
+"""Names the columns that efl adds to a user's rows, and finds them again in a file.
 
 `label` is for people to read and correct. `model_label` starts as a copy of it, so a correction is
 any row in which the two differ.
@@ -7,10 +7,12 @@ any row in which the two differ.
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from efl_fairseq.corpus.cells import cell_text
 from efl_fairseq.corpus.dataset import label_key
+from efl_fairseq.errors import UserError, listed
 
 LABEL, MODEL_LABEL, STATUS, SOURCE = "label", "model_label", "label_status", "label_source"
 STATUSES = ("ok", "review", "none", "empty")
@@ -121,11 +123,24 @@ class ColumnNames:
                 given[column] = unused(column, "input_")
         return cls(given, ours)
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys([*self.given.values(), *self.added.values()]))
 
     def row(self, fields: Mapping[str, object], values: Mapping[str, object]) -> dict[str, object]:
-        """Joins a row's own `fields` and the added `values`, under their names in the output."""
-        row = {self.given[name]: value for name, value in fields.items()}
-        return row | {self.added[name]: value for name, value in values.items()}
+        """Joins an input row's `fields` and the added `values`, under their names in the output."""
+        names = self
+        # In a stream, any row may bring a column of its own.
+        if fields.keys() - self.given.keys():
+            names = self.of(list({**self.given, **fields}), list(self.added))
+        row = {names.given[name]: value for name, value in fields.items()}
+        return row | {names.added[name]: value for name, value in values.items()}
+
+    def cells(self, fields: Mapping[str, object], values: Mapping[str, object]) -> list[object]:
+        """Returns the same as the cells of a table, whose header is already written."""
+        if late := fields.keys() - self.given.keys():
+            raise UserError(
+                f"The column {listed(sorted(late))} first appears after the header was written. "
+                "Write to a file with -o, or give --format jsonl."
+            )
+        return list(map(self.row(fields, values).get, self.columns))

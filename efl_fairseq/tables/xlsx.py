@@ -1,4 +1,4 @@
-"""What reading and writing share of the xlsx format: its archive, limits, rows and escapes."""
+"""Holds what reading and writing share of xlsx: its archive, limits, rows and escapes."""
 
 import io
 import posixpath

@@ -13,7 +13,8 @@ import pytest
 from efl_fairseq.cli.main import GROUPS
 from efl_fairseq.errors import UserError, listed, printable
 from efl_fairseq.files import atomic_file, atomic_folder
-from efl_fairseq.tables.writers import OUTPUT_FORMATS, open_writer
+from efl_fairseq.tables.writers import OUTPUT_FORMATS
+from tests.writers import books
 
 
 @pytest.fixture
@@ -23,10 +24,7 @@ def command(monkeypatch):
 
 
 def write_rows(path, after=lambda: None):
-    with open_writer(path, None, ["text"]) as write:
-        for _ in range(300):
-            write({"text": os.urandom(50).hex()})
-        after()
+    books.write_rows(path, [{"text": os.urandom(50).hex()} for _ in range(300)], after=after)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

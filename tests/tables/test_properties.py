@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from efl_fairseq.corpus.cells import cell_text
 from efl_fairseq.errors import UserError
 from efl_fairseq.tables.readers import ReadOptions, open_rows, read_labelled
-from efl_fairseq.tables.writers import open_writer
+from tests.writers.books import write_rows
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
@@ -66,9 +66,7 @@ def test_unquoted_tsv_keeps_every_row_and_label(folder, rows):
 )
 def test_what_is_written_reads_back_row_for_row(folder, cells, ending):
     path = folder / f"out.{ending}"
-    with open_writer(path, None, ["id", "text"]) as write:
-        for number, text in enumerate(cells):
-            write({"id": number, "text": text})
+    write_rows(path, [{"id": n, "text": t} for n, t in enumerate(cells)], columns=["id", "text"])
     with open_rows(path, ReadOptions(), pair=False) as opened:
         assert [record.text for record in opened] == list(map(cell_text, cells))
 

@@ -1,26 +1,40 @@
-"""Workbooks for the tests, and edits to their XML for what openpyxl cannot write."""
+"""Files for the tests, and edits to a workbook's XML for what openpyxl cannot write."""
 
 from zipfile import ZipFile
 
 from openpyxl import Workbook, load_workbook
 
+from efl_fairseq.tables.readers import Record, Rows
+from efl_fairseq.tables.writers import open_copy
+
 SHEET = "xl/worksheets/sheet1.xml"
 TEXTS = ["my parcel is late", "the invoice is wrong again", "please reset my password"]
 
 
+def write_rows(path, rows, format=None, columns=None, after=lambda: None):
+    """Writes rows as `efl predict` does, with no column added."""
+    records = (Record(number, row, "", None) for number, row in enumerate(rows, 2))
+    source = Rows(columns or list(rows[0]), [], records)
+    with open_copy(source, None, path, (), format=format, overwrite=True) as copy:
+        for record in copy:
+            copy.write(record, {})
+        after()
+    return path
+
+
 def book(*rows):
-    made = Workbook()
+    workbook = Workbook()
     for row in rows:
-        made.active.append(row)
-    return made
+        workbook.active.append(row)
+    return workbook
 
 
 def tickets():
     return book(["id", "text"], *enumerate(TEXTS))
 
 
-def saved(made, folder, name="in.xlsx"):
-    made.save(folder / name)
+def saved(workbook, folder, name="in.xlsx"):
+    workbook.save(folder / name)
     return folder / name
 
 
@@ -31,11 +45,11 @@ def parts(path):
 
 def patch(path, part, old, new):
     """With no `old`, the part is added."""
-    found = parts(path)
-    assert old.encode() in found.get(part, b"")
-    found[part] = found.get(part, b"").replace(old.encode(), new.encode())
+    contents = parts(path)
+    assert old.encode() in contents.get(part, b"")
+    contents[part] = contents.get(part, b"").replace(old.encode(), new.encode())
     with ZipFile(path, "w") as archive:
-        for name, content in found.items():
+        for name, content in contents.items():
             archive.writestr(name, content)
 
 

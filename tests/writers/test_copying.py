@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from efl_fairseq.errors import UserError
-from efl_fairseq.tables.formulas import guard_formula, unguard_formula
+from efl_fairseq.tables.values import guard_formula, unguard_formula
 from tests.writers.books import values
 
 HARMLESS = ["-1,234.50", "-5%", "+3 %", "-$3.00", "-1 234,50 €", "-1e5", "--", "-", "a=b", "'tis"]
@@ -65,8 +65,8 @@ def test_rows_with_keys_of_their_own_make_no_table(copied, tmp_path, monkeypatch
 def test_a_late_key_in_a_pipe_gets_its_column(copied, monkeypatch, capsys):
     lines = '{"text": "a"}\n' * 600 + '{"text": "b", "label": "mine"}\n'
     monkeypatch.setattr("sys.stdin", io.StringIO(lines))
-    found = copied(None, "out.csv").read_text("utf-8-sig").splitlines()
-    assert (found[0], found[-1]) == ("text,input_label,label,score", "b,mine,of b,0.5")
+    contents = copied(None, "out.csv").read_text("utf-8-sig").splitlines()
+    assert (contents[0], contents[-1]) == ("text,input_label,label,score", "b,mine,of b,0.5")
     monkeypatch.setattr("sys.stdin", io.StringIO(lines))
     copied(None, None)
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["input_label"] == "mine"

@@ -11,13 +11,12 @@ import pytest
 from openpyxl import load_workbook
 
 from efl_fairseq.errors import UserError
-from efl_fairseq.tables.writers import OUTPUT_FORMATS, open_writer
+from efl_fairseq.tables.writers import OUTPUT_FORMATS
+from tests.writers.books import write_rows
 
 
 def save(path, *rows, format=None):
-    with open_writer(path, format, list(rows[0])) as write:
-        for row in rows:
-            write(row)
+    write_rows(path, rows, format)
 
 
 def test_standard_output_gets_strict_json_lines(capsys):
@@ -50,9 +49,12 @@ def test_xlsx_keeps_texts_as_texts_and_numbers_as_numbers(tmp_path):
 def test_an_interrupted_write_leaves_the_old_file(tmp_path, format):
     path = tmp_path / f"out.{format}"
     path.write_text("old")
-    with pytest.raises(KeyboardInterrupt), open_writer(path, None, ["text"]) as write:
-        write({"text": "new"})
+
+    def interrupt():
         raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        write_rows(path, [{"text": "new"}], after=interrupt)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
 
 
@@ -60,9 +62,8 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path, format):
     ("name", "rows", "cause"),
     [
         ("out.xlsx", [{"text": "x" * 40_000}], "Row 2 has a text over"),
-        ("out.csv", [{"text": "a"}, {"text": "b", "late": 1}], "'late' first appears"),
         ("out.xlsx", [{"text": "\N{GRINNING FACE}" * 20_000}], "Row 2 has a text over"),
-        ("out.xlsx", [dict.fromkeys(map(str, range(16_385)))], "16,384 columns"),
+        ("out.xlsx", [dict.fromkeys(map(str, range(16_385)))], "16,385 different columns"),
         ("new/out.ods", [{"text": "a"}], "Cannot write 'ods'"),
     ],
 )
@@ -70,6 +71,11 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path, name, rows, cause):
     with pytest.raises(UserError, match=cause):
         save(tmp_path / name, *rows)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_streamed_table_cannot_take_a_late_column():
+    with pytest.raises(UserError, match="'late' first appears"):
+        save(None, {"text": "a"}, {"text": "b", "late": 1}, format="csv")
 
 
 def test_xlsx_shows_each_kind_of_time_and_spells_out_those_it_lacks(tmp_path):

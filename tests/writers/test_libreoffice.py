@@ -30,18 +30,18 @@ STORED = 77
 
 @pytest.fixture
 def written(copied, tmp_path):
-    made = book(["id", "text", "label"], *([n, text, "mine"] for n, text in enumerate(TEXTS)))
-    made.active.title = "My data"
-    made.active.add_table(Table(displayName="Tickets", ref="A1:C4"))
-    made.defined_names["Scores"] = DefinedName("Scores", attr_text="'My data'!$E$2:$E$4")
-    sums = made.create_sheet("Sums")
+    workbook = book(["id", "text", "label"], *([n, text, "mine"] for n, text in enumerate(TEXTS)))
+    workbook.active.title = "My data"
+    workbook.active.add_table(Table(displayName="Tickets", ref="A1:C4"))
+    workbook.defined_names["Scores"] = DefinedName("Scores", attr_text="'My data'!$E$2:$E$4")
+    sums = workbook.create_sheet("Sums")
     for row, formula in enumerate(CHANGING, 1):
         sums.cell(row, 1, formula)
     for row, formula in enumerate(STEADY, 1):
         sums.cell(row, 3, formula)
     sums["E1"], sums["E2"] = ArrayFormula("E1:E2", "='My data'!E2:E3*4"), 0
     sums["G1"], sums["H1"] = "=COUNTA('My data'!C2)*1", "=0"
-    source = saved(made, tmp_path)
+    source = saved(workbook, tmp_path)
 
     xml = before = parts(source)[SUMS].decode()
     results = {f"A{n}": old for n, (old, _) in enumerate(CHANGING.values(), 1)}

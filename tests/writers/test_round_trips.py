@@ -9,10 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import load_workbook
 
-from efl_fairseq.tables.formulas import guard_formula, unguard_formula
 from efl_fairseq.tables.readers import ReadOptions, open_rows
-from efl_fairseq.tables.writers import open_writer
-from tests.writers.books import book, saved
+from efl_fairseq.tables.values import guard_formula, unguard_formula
+from tests.writers.books import book, saved, write_rows
 from tests.writers.conftest import Copier
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
@@ -35,10 +34,8 @@ def folder(tmp_path_factory):
 
 
 def written(path, cells):
-    with open_writer(path, None, ["text", "cell"]) as write:
-        for cell in cells:
-            write({"text": "my parcel", "cell": cell})
-    return path
+    rows = [{"text": "my parcel", "cell": cell} for cell in cells]
+    return write_rows(path, rows, columns=["text", "cell"])
 
 
 @settings(seeded, max_examples=300)
@@ -68,8 +65,8 @@ def test_any_json_value_comes_back_from_parquet_as_itself_or_as_text(folder, cel
     assert [
         row["cell"] for row in json.loads(written(folder / "o.json", cells).read_text())
     ] == cells
-    found = pq.read_table(written(folder / "out.parquet", cells))["cell"].to_pylist()
-    for cell, back in zip(cells, found, strict=True):
+    contents = pq.read_table(written(folder / "out.parquet", cells))["cell"].to_pylist()
+    for cell, back in zip(cells, contents, strict=True):
         assert back in (cell, str(cell)) or json.loads(back) == cell
 
 
@@ -85,5 +82,5 @@ def test_a_copied_sheet_keeps_every_cell_and_labels_each_row(folder, above, left
     before, after = (load_workbook(path).active for path in (source, Copier(folder)(source)))
     for row in before.iter_rows():
         assert all(after[c.coordinate].value == c.value for c in row if c.value is not None)
-    found = [row[-2] for row in after.iter_rows(min_row=above + 1, values_only=True)]
-    assert found == ["label", *(f"of my parcel {n}" for n in range(len(cells)))]
+    contents = [row[-2] for row in after.iter_rows(min_row=above + 1, values_only=True)]
+    assert contents == ["label", *(f"of my parcel {n}" for n in range(len(cells)))]

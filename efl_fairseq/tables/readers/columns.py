@@ -13,17 +13,34 @@ from efl_fairseq.corpus.cells import cell_text, count_words, parse_number
 from efl_fairseq.corpus.dataset import label_key
 from efl_fairseq.errors import UserError, listed
 from efl_fairseq.tables.readers import names
+from efl_fairseq.tables.readers.label_sets import SEPARATORS
 from efl_fairseq.tables.readers.table import Route, Row, Table
 
 # The last words of a dotted name that say nothing: `labels.nodes.name` holds labels.
-_FILLERS = names.word_set("name names display value values annotation annotations node nodes s")
+_FILLERS = names.word_set(
+    "name names display value values annotation annotations node nodes edges s ss"
+)
 # A list or an object written as text, or a log's entry with its time in a field of its own.
 _NOT_WORDING = re.compile(r"""\[['"{\[]|\{['"]|\d[\w/. -]{5,15}\d:\d\d[\w:. +-]{0,12}[;|]""")
 # What a file for tuning a language model puts after every prompt, and after every completion.
 _STOP_SEQUENCE = re.compile(
-    r"(?:\s*(?:<[^<>\s]+>|\[[A-Z]+\]|[\s_](?:END|STOP|EOS)|[#=>*~|-]{2,}(?![#=>*~|-]))"
+    r"(?:\s*(?:<[^<>\s]+>|\[[A-Z]+\]|(?:_|(?<=\W))(?:END|STOP|EOS)|[#=>*~|-]{2,}(?![#=>*~|-]))"
     r"|\n[^\n:]{1,30}(?::|->))+\Z"
 )
+_PEOPLE = names.word_set(
+    "customer client user username author sender from to recipient agent assignee owner reporter "
+    "requester reviewer annotator contact person employee company organization organisation email "
+    "phone handle firstname lastname surname fullname screenname by kunde absender cliente "
+    "account member guest patient student buyer seller vendor supplier"
+)
+# In a system's export these describe where a text came from. In a sheet made by hand, less so.
+_ORIGIN = names.word_set(
+    "channel source status state country city region location locale language lang platform device "
+    "browser version currency amount price total month year week day weekday"
+)
+_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?"
+_ADDRESS = re.compile(rf"[^@\s]*@[\w.-]+|(https?://|www\.)\S+|\+\d[\d ()-]{{7,}}|{_DATE}")
+_NUMBERED = re.compile(r"[^\W\d]+[-_ #]?\d{3,}")
 
 
 @dataclass(eq=False)
@@ -92,11 +109,16 @@ class Column:
         """Returns the mark, such as `###` or `END`, that ends every prompt or completion."""
         if self.key not in ("prompt", "completion", "assistant"):
             return ""
-        backwards = [text[:-100:-1] for text in map(cell_text, self.cells) if text]
+        texts = list(filter(None, map(cell_text, self.cells)))
+        backwards = [text[:-100:-1] for text in texts]
         letters = takewhile(lambda each: len(set(each)) == 1, zip(*backwards, strict=False))
-        shared = "".join(each[0] for each in letters)[::-1]
-        mark = _STOP_SEQUENCE.search(shared)
-        return mark[0] if mark and min(map(len, backwards)) > len(mark[0]) else ""
+        match = _STOP_SEQUENCE.search("".join(each[0] for each in letters)[::-1])
+        if not match or min(map(len, texts)) <= len(mark := match[0]):
+            return ""
+        # `BACK END` is a label, unless it starts with a space, as one before a stop word does.
+        is_word = re.fullmatch("[ _][A-Z]+", mark) and all(map(str.isupper, texts))
+        is_tag = mark.startswith("</") and mark.replace("/", "", 1) in texts[0]
+        return "" if is_tag or (is_word and not str(self.cells[0]).startswith(" ")) else mark
 
     def text(self, row: Row) -> str:
         """Returns its cell in a row as a clean text."""
@@ -162,6 +184,41 @@ class Column:
 
 def _is_wording(cell: str) -> bool:
     return sum(map(str.isalpha, cell)) > len(cell) / 3 and not _NOT_WORDING.match(cell)
+
+
+def doubt(column: Column, others: Sequence[Column]) -> str | None:
+    """Says what a column holds in place of labels, in words that fit after its name."""
+    if _is_people(column):
+        return "holds names"
+    if _share(column, _ADDRESS) > 0.5:
+        return "holds addresses or dates"
+    if column.key in ("split", "fold"):
+        return "holds splits"
+    is_exported = any(_is_people(other) or _share(other, _ADDRESS) > 0.5 for other in others)
+    if is_exported and names.ends_with(column.title, _ORIGIN):
+        return "says where or when the text came in"
+    is_scattered = len(column.distinct) > max(5, len(column.values) / 4)
+    is_full_name = fmean(v.istitle() and v.count(" ") in (1, 2) for v in column.values) > 0.8
+    if is_scattered and (is_full_name or _share(column, _NUMBERED) > 0.8):
+        return "holds names or ids"
+    if column.key == "assistant" and column.is_prose and not column.repeats:
+        return "holds answers in prose"
+    # Amounts and sets of labels are not expected to repeat.
+    is_plain = not any(
+        parse_number(cell) is not None or set(cell) & set(SEPARATORS) for cell in column.values
+    )
+    return (
+        "hardly repeats" if is_plain and len(column.values) >= 10 and not column.repeats else None
+    )
+
+
+def _is_people(column: Column) -> bool:
+    words = [word for word in names.words_of(column.heading) if word not in ("name", "address")]
+    return column.key in _PEOPLE | {"name"} or names.ends_with(" ".join(words), _PEOPLE)
+
+
+def _share(column: Column, pattern: re.Pattern[str]) -> float:
+    return fmean(bool(pattern.fullmatch(cell)) for cell in column.values[:100] or [""])
 
 
 def profile_table(table: Table, rows: Sequence[Row]) -> list[Column]:

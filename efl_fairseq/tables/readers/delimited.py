@@ -8,11 +8,11 @@ from itertools import chain, islice
 from typing import Any
 
 from efl_fairseq.errors import UserError
-from efl_fairseq.tables.formulas import unguard_formula
 from efl_fairseq.tables.readers.grid import grid_table
-from efl_fairseq.tables.readers.lines import MAX_LINE_CHARACTERS, NO_SEPARATOR, line_table
+from efl_fairseq.tables.readers.lines import NO_SEPARATOR, line_table
 from efl_fairseq.tables.readers.names import is_known
 from efl_fairseq.tables.readers.table import HEAD_ROWS, GridRow, Request, Table, Tally
+from efl_fairseq.tables.values import unguard_formula
 
 # Those that prose is least likely to hold come first, and win a tie.
 _SEPARATORS = "\t;|,"
@@ -28,6 +28,10 @@ def delimited_table(
     options, separator = request.options, request.options.separator
     if head and (hint := _EXCEL_HINT.fullmatch(head[0])):
         separator, head = separator or hint[1], head[1:]
+    end = next((n for n, line in enumerate(head, 1) if line.strip().lower() == "@data"), 0)
+    if end and head[0].startswith(("@", "%")):
+        # Weka declares its columns above that line. The rows keep their numbers.
+        separator, head = separator or ",", ["\n"] * end + head[end:]
     if form == "tsv" and any("\t" in line for line in head):
         separator = separator or "\t"
     # Most sentences hold commas, so what may be plain prose needs a header to be a table.
@@ -60,7 +64,6 @@ def _escape(lines: list[str], quote: str) -> str | None:
 
 
 def _loose_rows(lines: list[str], separator: str, quote: str) -> list[list[str]]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     dialect: dict[str, Any] = {
         "delimiter": separator,
         "quotechar": quote,
@@ -121,7 +124,7 @@ def _is_quoted_with(lines: list[str], separator: str, quote: str) -> bool:
     if len(cells) <= len(surrounded('"')):
         return False
     shares = [_usual_width(_loose_rows(lines, separator, mark))[1] for mark in (quote, '"')]
-    is_doubled = any(re.search(rf"\w{re.escape(quote * 2)}\w", cell) for cell in cells)
+    is_doubled = quote == "'" and any(re.search(r"\w''\w", cell) for cell in cells)
     return len(cells) >= max(2, 0.8 * (len(lines) - 1)) or shares[0] > shares[1] or is_doubled
 
 

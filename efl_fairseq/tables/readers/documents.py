@@ -6,7 +6,7 @@ holds texts. Without such a list, the document has one of the shapes that pandas
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -115,9 +115,7 @@ def document_table(document: Any, request: Request) -> Table:
     parts = _splits(document) or _record_lists(document, request)
     if not parts:
         return _part_table(document, request)
-    # A part goes by its last key, unless another has the same.
-    titles = [path.rpartition(".")[2] for path in parts]
-    titles = titles if len(set(titles)) == len(parts) else list(parts)
+    titles = list(parts) if request.options.split in parts else _titles(parts)
     openers = {
         title: partial(_part_table, part, request, path)
         for title, (path, part) in zip(titles, parts.items(), strict=True)
@@ -133,6 +131,12 @@ def document_table(document: Any, request: Request) -> Table:
     else:
         table = split_table(openers, request)
     return replace(table, class_names=_class_names(document))
+
+
+def _titles(paths: Collection[str]) -> list[str]:
+    """Names each dotted path by the last of its keys that tells it from the others."""
+    levels = zip(*(reversed(path.split(".")) for path in paths), strict=False)
+    return list(next((keys for keys in levels if len(set(keys)) == len(paths)), paths))
 
 
 def _part_table(part: Any, request: Request, path: str = "") -> Table:
@@ -193,8 +197,10 @@ def _record_lists(document: dict[str, Any], request: Request) -> dict[str, list[
     options, keys = request.options, {path: path.rpartition(".")[2] for path in lists}
     for path in lists:
         is_named = any(name.startswith(f"{path}.") for name in options.text_columns)
-        if is_named or options.split in (path, keys[path]):
+        if is_named or options.split == path:
             return {path: lists[path]}
+    if any(options.split in path.split(".") for path in lists):
+        return lists
     usual = [path for path in lists if names.ends_with(keys[path], names.RECORDS)]
     paths = [path for path in lists if holds_text(lists[path][:50])]
     if _is_one_row(document):
@@ -235,6 +241,10 @@ def _unfold(document: dict[str, Any]) -> list[Any]:
     if _is_one_row(document) or any(map(_is_rows, values)):
         return [document]
     inner = [value for value in values if isinstance(value, dict | list)]
+    for node in (document, *inner):
+        classes = node.items() if isinstance(node, dict) else ()
+        if classes and all(_has_key(entry, names.EXAMPLES) for _, entry in classes):
+            return [{"name": name} | entry for name, entry in classes]
     if (
         len(inner) == 1
         and isinstance(inner[0], dict)

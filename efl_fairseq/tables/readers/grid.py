@@ -20,12 +20,16 @@ from efl_fairseq.tables.readers.table import HEAD_ROWS, GridRow, Request, Row, T
 Cells = list[str]
 
 _MOST_TITLE_ROWS, _MOST_HEADER_ROWS = 20, 4
-# One odd cell, or two, happens in a row of data.
-_HEADER_POINTS = 3
+# What a lower header row needs. A row of data may be odd in any number of cells, with a short text
+# or a class that no other row has, so all such weak signs together count for less.
+_HEADER_POINTS, _MOST_WEAK_POINTS = 3, 2
+_NO_FIGURE = names.word_set("na nan none null unknown missing tbd") | {""}
 # What a lower header row says of a column's answers, or of its type.
 _SUBHEADINGS = names.KNOWN | names.word_set(
     "response openendedresponse string str int integer float number categorical nominal"
 )
+# A question's code, such as `Q2_1`, which has its wording in the row below.
+_CODE = re.compile(r"([^\W\d]+\d\S*)?")
 _FIGURES = re.compile(r"[\d\W]*\d[\d\W]*(T[\d:.+-]+Z?|[AP]M|UTC)?")
 
 
@@ -47,6 +51,8 @@ def grid_table(grid: Iterator[GridRow], request: Request, separator: str | None 
             f"Skipped {counted(len(lower), 'more header row')} ({name_rows(lower)}). "
             "If that is data, give --header-rows 1."
         )
+    elif options.header is None and extent == 2 and not _name_score(texts, at, request.wanted):
+        warnings.append(f"Row {head[at][0]} is taken for a header. If it is not, give --no-header.")
     if titles := [head[index][0] for index in range(at or 0) if any(texts[index])]:
         warnings.append(f"Skipped {name_rows(titles)}, above the header.")
     if at is None and options.header is None and extent:
@@ -131,7 +137,8 @@ def _name_score(rows: list[Cells], index: int, wanted: Collection[str]) -> int:
         is_brief = all(count_words(other) <= 3 for other in row)
         if not is_sure and (key in ("no", "y") or label_key(cell) in map(label_key, column[:1])):
             continue
-        score += is_sure or is_brief or (key in names.TEXT) == is_wordy
+        is_class = key in names.TEXT and not is_wordy and len(set(column)) <= len(column) / 2
+        score += is_sure or (is_brief and not is_class) or (key in names.TEXT) == is_wordy
     return score
 
 
@@ -196,12 +203,12 @@ def _header_end(rows: list[Cells], at: int) -> int:
 
 def _header_points(row: Cells, top: Cells, body: list[Cells]) -> int:
     """Counts the signs that a row belongs with the header `top`, and not with the `body`."""
-    points, lacks_figures = 0, False
+    points = weak = lacks_figures = 0
     for position, cell in enumerate(row):
         if not (column := [other[position] for other in body if other[position]]):
             continue
         keys, is_full = set(map(label_key, column)), len(column) == len(body)
-        is_figures = all(map(_FIGURES.fullmatch, column))
+        key, is_figures = names.name_key(cell), all(map(_FIGURES.fullmatch, column))
         if not cell:
             lacks_figures |= is_figures and is_full
         elif label_key(cell) in keys or _FIGURES.fullmatch(cell):
@@ -210,20 +217,25 @@ def _header_points(row: Cells, top: Cells, body: list[Cells]) -> int:
             if not is_option or is_figures or (is_full and top[position]):
                 return 0
             points += not top[position]
-        elif names.name_key(cell) == names.name_key(top[position]) or (
-            cell.startswith('{"') and not any(value.startswith("{") for value in column)
+        elif key == names.name_key(top[position]) or (
+            cell.startswith(('{"', "---", "===")) and all(value[0] != cell[0] for value in column)
         ):
-            points += 2
+            points += 2 + 2 * is_figures
+        elif is_figures:
+            points += (key not in _NO_FIGURE) + (key in _SUBHEADINGS)
+        elif len(keys) <= len(column) / 2:
+            # `feedback` and `request to close account` are classes, though they read like headings.
+            is_wordy = count_words(cell) > 2 * max(map(count_words, column))
+            is_question = cell.endswith("?") and count_words(cell) > 1
+            is_coded = bool(_CODE.fullmatch(top[position])) and label_key(top[position]) not in keys
+            is_sentence = cell.endswith(".") or ": " in cell
+            points += 3 * (is_question or (is_wordy and (is_coded or is_sentence)))
+            points += key in _SUBHEADINGS - names.TEXT
+            weak += 1
         else:
-            points += is_figures + (names.name_key(cell) in _SUBHEADINGS)
-            if len(keys) <= len(column) / 2 and not is_figures:
-                is_wordy = count_words(cell) > 2 * max(map(count_words, column))
-                points += 3 if is_wordy or cell.endswith("?") else 1
-            elif _is_heading(cell, column):
-                points += 1
-            elif not is_figures and cell[-1] not in "?:":
-                points -= 1
-    return points + lacks_figures
+            points += key in _SUBHEADINGS
+            weak += 1 if _is_heading(cell, column) else 0 if cell[-1] in "?:" else -1
+    return points + min(weak + lacks_figures, _MOST_WEAK_POINTS)
 
 
 def _column_names(headers: list[Cells], width: int, warnings: list[str]) -> dict[str, str]:
@@ -244,6 +256,9 @@ def _column_names(headers: list[Cells], width: int, warnings: list[str]) -> dict
             name = wording = f"{spanning} - {wording}" if spanning else wording
         elif name in twice:
             wording = name
+        elif "/" in name[1:] and name.partition("/")[0] in top:
+            # `Topics/billing` beside `Topics` is one of that question's options.
+            wording = name.replace("/", " - ", 1)
         elif names.name_key(wording) in _SUBHEADINGS - names.CLEAR_LABEL:
             wording = ""
         name = name or f"column_{index + 1}"

@@ -61,6 +61,8 @@ class LabelReader:
     def read(self, rows: list[Row], columns: Sequence[Column]) -> Labels:
         """Returns the kind of task, and for each row its label or None."""
         first = columns[0]
+        if mark := first.stop_sequence.strip():
+            self.warnings.append(f"{mark!r} ends every label, and is left out as a stop sequence.")
         is_flag = first.is_flag and first.key not in ("label", "labels") and not first.is_question
         if len(columns) > 1 or (self.kind == "multilabel" and is_flag):
             kind, labels = self._from_sets(rows, self._across(rows, columns), self.kind)
@@ -108,7 +110,7 @@ class LabelReader:
         if kind == "classification" and not separator:
             separator = self._separator_of_known(counts)
         elif kind != "regression" and not separator and not has_lists:
-            separator = label_sets.likeliest_separator(counts)
+            separator = label_sets.likeliest_separator(counts, are_tags=column.key == "tags")
         if is_stated := bool(self.options.label_separator):
             split = {text: label_sets.split_cell(text, separator, self.known) for text in counts}
         else:

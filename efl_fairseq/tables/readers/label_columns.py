@@ -10,13 +10,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from statistics import mean
 
-from efl_fairseq.corpus.cells import count_words, parse_number
+from efl_fairseq.corpus.cells import count_words
 from efl_fairseq.corpus.dataset import NoLabels, label_key
 from efl_fairseq.corpus.spec import TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.tables.readers import names
-from efl_fairseq.tables.readers.columns import Column, resolve, shown
-from efl_fairseq.tables.readers.label_sets import SEPARATORS
+from efl_fairseq.tables.readers.columns import Column, doubt, resolve, shown
 from efl_fairseq.tables.readers.table import ReadOptions
 from efl_fairseq.tables.readers.text_columns import TextColumns
 
@@ -27,21 +26,10 @@ _ORDINALS = names.word_set(
     "other a b c d e"
 )
 # `Topics [billing]`, `Topics (choice=billing)` and `Which topics apply? - billing`.
-_OPTION = re.compile(r"(.+?)(?: ?\[(\D.*)\]| \(choice=(.+)\)| - (?:Selected Choice - )?(.+))", re.S)
-_PEOPLE = names.word_set(
-    "customer client user username author sender from to recipient agent assignee owner reporter "
-    "requester reviewer annotator contact person employee company organization organisation email "
-    "phone handle firstname lastname surname fullname screenname by kunde absender cliente "
-    "account member guest patient student buyer seller vendor supplier"
+_OPTION = re.compile(
+    r"(.+?)(?: ?\[([^\d[][^[]*)\]| \(choice=(.+)\)| - (?:Selected Choice - )?(.+))", re.DOTALL
 )
-# In a system's export these describe where a text came from. In a sheet made by hand, less so.
-_ORIGIN = names.word_set(
-    "channel source status state country city region location locale language lang platform device "
-    "browser version currency amount price total month year week day weekday"
-)
-_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?"
-_ADDRESS = re.compile(rf"[^@\s]*@[\w.-]+|(https?://|www\.)\S+|\+\d[\d ()-]{{7,}}|{_DATE}")
-_NUMBERED = re.compile(r"[^\W\d]+[-_ #]?\d{3,}")
+_VOTERS = names.word_set("rater coder annotator labeller labeler judge reviewer worker vote")
 
 
 def choose_labels(
@@ -60,9 +48,13 @@ def choose_labels(
     levels = ((), texts.first[0].route[:-1])
     outer = [c for c in rest if c.route[:-1] in levels and not names.is_guess(c.title)]
     free = _grouped(outer, kind == "multilabel")
+    # A form may also list a question's ticked options in one cell, with only spaces between them.
+    questions = {c.title: c for c in free if c.parts and _option(c.parts[0])[0]}
+    free = [column for column in free if questions.get(column.title, column) is column]
     is_guessed = False
     if options.label_columns:
         chosen = [resolve(columns, name, "--label-column") for name in options.label_columns]
+        chosen = [questions.get(column.title, column) for column in chosen]
         rivals = [group for group in free if set(group.parts) & set(chosen)]
         # A name stands for all the columns that share it, or that follow it without a name.
         if rivals and len(chosen) == 1 and not options.label_columns[0].isdecimal():
@@ -112,7 +104,7 @@ def labels_so_far(
         or _named(named, [])[:1]
         or (holding if len(holding) == 1 else [])
     )
-    possible = [c for c in _usable(free) if c not in sure and not (c.is_prose or _doubt(c, free))]
+    possible = [c for c in _usable(free) if c not in sure and not (c.is_prose or doubt(c, free))]
     return [part for column in sure for part in column.parts or [column]], possible
 
 
@@ -130,7 +122,8 @@ def _option(column: Column) -> tuple[str, str]:
     # In a header of one row, `Product - Quality` is as likely to be a label's whole name.
     if not match or (match[4] and not (column.wording or "?" in match[1])):
         return "", ""
-    return match[1], match[2] or match[3] or match[4]
+    # The question may come with a code for each option, as in `Q2[SQ001]. Which apply? [billing]`.
+    return re.sub(r"\[\w+\]", "", match[1]), match[2] or match[3] or match[4]
 
 
 def _shared_names(column: Column) -> list[str]:
@@ -205,12 +198,19 @@ def _are_spread(parts: list[Column], is_multilabel: bool) -> bool:
     """Says whether columns with one name, or with none, each hold another of a row's labels."""
     first, later = parts[0], parts[1:]
     is_wordy = mean(map(count_words, first.values)) >= 6
-    if first.is_bookkeeping or is_wordy:
+    if first.is_bookkeeping or is_wordy or not _VOTERS.isdisjoint(_stem(first).split()):
         return False
-    is_named = _is_named(_stem(first)) or (later[0].wording == first.title != "")
     if any(first.distinct & part.distinct for part in later):
         # `Q1` and `Q2` are two questions, though they have the same answers.
         return len(_stem(first)) > 2 or _is_unnamed(later[0])
+    # `Category 2` may be a finer level, each of whose values belongs to one `Category`.
+    pairs = {pair for pair in zip(first.by_row, later[0].by_row, strict=True) if pair[1]}
+    is_level = len(pairs) == len(later[0].distinct)
+    is_named = (
+        later[0].wording == first.title != ""
+        or names.ends_with(_stem(first), ("label", "labels", "tag", "tags"))
+        or (_is_named(_stem(first)) and not is_level)
+    )
     is_optional = all(len(part.values) < len(first.values) for part in later)
     return is_optional and (is_multilabel or (is_named and not _is_unnamed(later[0])))
 
@@ -313,7 +313,7 @@ def _unnamed(
         if options.use_guesses:
             return _only(guesses), False
         if not any(
-            column.repeats and column.values and not _doubt(column, others) for column in free
+            column.repeats and column.values and not doubt(column, others) for column in free
         ):
             raise NoLabels(
                 f"There are no labels but a model's guesses, in {shown(guesses)}. "
@@ -329,7 +329,7 @@ def _unnamed(
         return loose, False
     candidates = (likely or [c for c in usable if not c.is_prose] or usable)[:_MOST_CANDIDATES]
     # Most sheets that have no labels do have a column that repeats, such as the customer.
-    doubts = {column: _doubt(column, others) for column in candidates}
+    doubts = {column: doubt(column, others) for column in candidates}
     if not (clear := [column for column in candidates if not doubts[column]]):
         raise NoLabels(_no_labels(doubts, others))
     if is_export:
@@ -346,7 +346,7 @@ def _no_labels(doubts: dict[Column, str | None], others: list[Column]) -> str:
     """Says why there are no labels, and which column might hold them after all."""
     inner = [c for c in _usable(others) if c.route and c.repeats and len(c.distinct) > 1]
     doubts = {
-        column: "is inside an object" for column in inner if not _doubt(column, others)
+        column: "is inside an object" for column in inner if not doubt(column, others)
     } | doubts
     if not doubts:
         return "There is no column of labels beside the text."
@@ -355,38 +355,3 @@ def _no_labels(doubts: dict[Column, str | None], others: list[Column]) -> str:
         f"There is no column of labels: {shown([column])} {doubts[column]}. "
         f"If it is the label after all, give --label-column {column.argument}."
     )
-
-
-def _doubt(column: Column, others: Sequence[Column]) -> str | None:
-    """Says what a column holds in place of labels, in words that fit after its name."""
-    if _is_people(column):
-        return "holds names"
-    if _share(column, _ADDRESS) > 0.5:
-        return "holds addresses or dates"
-    if column.key in ("split", "fold"):
-        return "holds splits"
-    is_exported = any(_is_people(other) or _share(other, _ADDRESS) > 0.5 for other in others)
-    if is_exported and names.ends_with(column.title, _ORIGIN):
-        return "says where or when the text came in"
-    is_scattered = len(column.distinct) > max(5, len(column.values) / 4)
-    is_full_name = mean(v.istitle() and v.count(" ") in (1, 2) for v in column.values) > 0.8
-    if is_scattered and (is_full_name or _share(column, _NUMBERED) > 0.8):
-        return "holds names or ids"
-    if column.key == "assistant" and column.is_prose and not column.repeats:
-        return "holds answers in prose"
-    # Amounts and sets of labels are not expected to repeat.
-    is_plain = not any(
-        parse_number(cell) is not None or set(cell) & set(SEPARATORS) for cell in column.values
-    )
-    return (
-        "hardly repeats" if is_plain and len(column.values) >= 10 and not column.repeats else None
-    )
-
-
-def _is_people(column: Column) -> bool:
-    words = [word for word in names.words_of(column.heading) if word not in ("name", "address")]
-    return column.key in _PEOPLE | {"name"} or names.ends_with(" ".join(words), _PEOPLE)
-
-
-def _share(column: Column, pattern: re.Pattern[str]) -> float:
-    return mean(bool(pattern.fullmatch(cell)) for cell in column.values[:100] or [""])

@@ -27,6 +27,8 @@ _LONGEST_LITERAL = 100_000
 _BRACKETED = re.compile(r"\[[^][]*\]|\{[^{}]*\}")
 # No label has more separators in it than this.
 _MOST_PIECES = 12
+# No question has more options. Among more labels than this, two rare ones meet by chance.
+_MOST_OPTIONS = 30
 
 
 def structured(cell: object) -> object:
@@ -73,6 +75,9 @@ def _pieces(text: str, separator: str | None) -> list[str]:
         return [text]
     if separator == "#":
         return HASH.split(text)
+    if separator == ";" and not text.startswith("#"):
+        # SharePoint writes `a;#b`.
+        text = text.replace(";#", ";")
     if '"' not in text and "(" not in text:
         return [piece for piece in text.split(separator) if piece.strip()]
     mark = re.escape(separator)
@@ -100,45 +105,49 @@ def split_cell(
 
 def split_cells(counts: Counter[str], mark: str | None, known: Collection[str]) -> dict[str, Names]:
     """Splits each text into labels, and keeps whole an option that holds the separator `mark`."""
-    joints = _joints({text: _pieces(text, mark) for text in counts}, counts, known)
+    joints = _joints(counts, mark, known) if mark in (",", ";") else ()
     return {text: split_cell(text, mark, known, joints) for text in counts}
 
 
-def _joints(
-    cells: dict[str, list[str]], counts: Counter[str], known: Collection[str]
-) -> set[tuple[str, ...]]:
+def _joints(counts: Counter[str], mark: str, known: Collection[str]) -> set[tuple[str, ...]]:
     """Returns the pairs of neighbouring pieces that are halves of one option.
 
     They are punctuated as prose, and the first never ends a cell, nor the second starts one. Either
-    they only occur together, and more than once, or the second goes on in lower case.
+    the second goes on in lower case, or they are among few options and always come together.
     """
     pieces: Counter[str] = Counter()
     pairs: Counter[tuple[str, str]] = Counter()
     firsts, lasts, lower, is_capitalised = set(), set(), set(), True
-    for text, cell in cells.items():
-        keys = list(map(label_key, cell))
+    for text in counts:
+        keys = list(map(label_key, cell := _pieces(text, mark)))
         firsts.update(keys[:1])
         lasts.update(keys[-1:])
         is_capitalised &= not text[:1].islower()
         pieces.update(dict.fromkeys(keys, counts[text]))
         for pair, piece in zip(pairwise(keys), cell[1:], strict=True):
-            if piece[:1] == " ":
+            is_lower = piece.strip()[:1].islower()
+            if piece[:1] == " " and (is_lower or mark == ","):
                 pairs[pair] += counts[text]
-                lower.update([pair] if piece.strip()[:1].islower() else [])
+                lower.update([pair] if is_lower else [])
+    are_few = sum(count > 1 for count in pieces.values()) <= _MOST_OPTIONS
     return {
         (a, b)
         for (a, b), count in pairs.items()
         if not (a in lasts or b in firsts or a in known or b in known)
-        if 1 < count == pieces[a] == pieces[b] or (is_capitalised and (a, b) in lower)
+        if (are_few and 1 < count == pieces[a] == pieces[b]) or (is_capitalised and (a, b) in lower)
     }
 
 
-def likeliest_separator(texts: Counter[str]) -> str | None:
+def likeliest_separator(texts: Counter[str], *, are_tags: bool) -> str | None:
     """Returns the mark whose parts recur most in other cells, and of equals the commonest."""
     counts = {mark: sum(mark in text for text in texts) for mark in SEPARATORS}
     if marks := [mark for mark in SEPARATORS if counts[mark]]:
         splits = {mark: split_cells(texts, mark, ()).values() for mark in marks}
         return max(marks, key=lambda mark: (parts_recur(splits[mark]), counts[mark]))
+    # Ticket systems keep tags in lower case, with only a space between them.
+    words = [tuple(text.split()) for text in texts]
+    if are_tags and all(map(str.islower, texts)) and parts_recur(words):
+        return " "
     # In `FOOD#PRICE` and `FOOD#QUALITY`, no part is a label by itself.
     parts = {part for text in texts if HASH.search(text) for part in HASH.split(text)}
     return None if parts.isdisjoint(texts) else "#"
@@ -148,8 +157,10 @@ def parts_recur(sets: Collection[Names]) -> bool:
     """Says whether the parts of the cells are labels in their own right, met in other company."""
     cells = {frozenset(map(label_key, names)) for names in sets}
     company = Counter(part for cell in cells for part in cell)
-    parts = {part for cell in cells if len(cell) > 1 for part in cell}
-    return sum(company[part] > 1 for part in parts) > 0.6 * len(parts)
+    several = [cell for cell in cells if len(cell) > 1]
+    parts, alone = set().union(*several), set().union(*cells.difference(several))
+    are_alone = sum(cell <= alone for cell in several) >= len(several) / 2 > 0
+    return are_alone or sum(company[part] > 1 for part in parts) > 0.6 * len(parts)
 
 
 def unpack_indicators(sets: list[Names | None]) -> list[Names | None]:

@@ -75,6 +75,8 @@ def read_lines(
     head: bytes, rest: IO[bytes], encoding: str, limit: int = MAX_LINE_CHARACTERS
 ) -> Iterator[str]:
     """Yields the lines with their ends. A limit of -1 is none."""
+    # Any cell that fits a line must also get through the csv module.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     stream = io.BufferedReader(Replay(head, rest))
     # Bad bytes are let through as surrogates, so that their line can be named.
     text = io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="")
@@ -140,7 +142,6 @@ def fasttext_table(head: list[str], rest: Iterator[str], request: Request) -> Ta
 
 
 def _unquoted(lines: Iterator[str] | list[str]) -> Iterator[str]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     lines = iter(lines)
     for line in lines:
         is_quoted = line.startswith(('"__label__', '" '))

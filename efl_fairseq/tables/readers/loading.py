@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -266,13 +266,17 @@ class Record:
 
 @dataclass(frozen=True)
 class Rows:
-    """Yields a file's records once. `warnings` is complete only after the last."""
+    """Yields a file's records once. `warnings` is complete only after the last.
+
+    `text_columns` are those of the `columns` that the texts are read from.
+    """
 
     columns: list[str]
     warnings: list[str]
     records: Iterator[Record]
     header_row: int | None = None
     sheet: str | None = None
+    text_columns: Collection[str] = ()
 
     def __iter__(self) -> Iterator[Record]:
         return self.records
@@ -301,7 +305,8 @@ def open_rows(
             table, texts = stack.enter_context(source), TextColumns([])
             if head := table.peek():
                 texts = choose_texts(profile_table(table, head), options, pair, columns, warnings)
-        yield Rows(table.columns, warnings, records(table, texts), table.header_row, table.sheet)
+        place = table.header_row, table.sheet, [column.name for column in texts.all]
+        yield Rows(table.columns, warnings, records(table, texts), *place)
 
 
 def read_descriptions(path: Path) -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""The words by which a column's name, or a key, says what it holds."""
+"""Lists the words by which a column's name, or a key, says what it holds."""
 
 import re
 import unicodedata
@@ -42,7 +42,7 @@ PAIRS = (
     ("passage", "question"),
 )
 PAIRED = frozenset(name for pair in PAIRS for name in pair)
-KNOWN = TITLE | TEXT | LABEL | BOOKKEEPING | PAIRED
+KNOWN = TITLE | TEXT | LABEL | BOOKKEEPING | PAIRED | {"messages", "conversations"}
 
 # The objects in which Label Studio, Argilla and Hugging Face's viewer keep a row's texts.
 WRAPPERS = ("data", "fields", "inputs", "row")

@@ -8,12 +8,13 @@ becomes a row, with the fields of the row that held it.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from efl_fairseq.corpus.cells import MAX_NESTING, count_words
 from efl_fairseq.errors import UserError, listed
 from efl_fairseq.tables.readers import names
+from efl_fairseq.tables.readers.answers import objects
 from efl_fairseq.tables.readers.columns import Column, profile_table
 from efl_fairseq.tables.readers.label_sets import structured
 from efl_fairseq.tables.readers.table import (
@@ -42,12 +43,12 @@ _MOST_ROUTES = 200
 
 def with_inner_texts(table: Table, request: Request, expected: Iterable[str]) -> Table:
     """Gives columns to the nested values that were asked for, or that are the rows' only texts."""
-    head = table.peek()
+    head = (table := _with_parsed_cells(table)).peek()
     if not any(isinstance(cell, dict | list) for row in head for cell in row.fields.values()):
         return table
     asked, paths = [*request.options.columns, *expected], [table.path]
     for _ in range(MAX_NESTING):
-        table = _with_chat(_with_routes(table, _wrapped(table)), request.warnings)
+        table = _with_pieces(_with_chat(_with_routes(table, _wrapped(table)), request.warnings))
         # A dotted name may start from the top of the document, or from any list on the way.
         shortened = {n: n[len(p) + 1 :] for n in asked for p in paths if n.startswith(f"{p}.")}
         texts = [shortened.get(name, name) for name in request.options.text_columns]
@@ -155,6 +156,40 @@ def _with_routes(table: Table, routes: dict[str, Route]) -> Table:
     return replace(table, columns=columns, rows=map(filled, table.rows)) if routes else table
 
 
+def _with_parsed_cells(table: Table) -> Table:
+    """Parses the objects that a flat file holds as JSON, if it has no text outside them."""
+    head = table.peek()
+    cells = (item for row in head[:1] for item in row.fields.items())
+    nested = [name for name, cell in cells if str(cell)[:2] in ('{"', "{'", "[{")]
+    if not (nested and table.named) or any(c.is_text for c in profile_table(table, head)):
+        return table
+    rows = (
+        row._replace(fields=row.fields | {n: structured(row.fields.get(n)) for n in nested})
+        for row in table.rows
+    )
+    return replace(table, rows=rows)
+
+
+def _with_pieces(table: Table) -> Table:
+    """Adds the column `text` where each row has its text in pieces, cut around its entities."""
+
+    key = "parts" if "parts" in table.columns else "data"
+    if "text" in table.columns or key not in table.columns:
+        return table
+
+    def pieces(row: Row) -> list[str]:
+        return [str(each["text"]) for each in objects(row.fields.get(key)) if "text" in each]
+
+    texts = list(map(pieces, table.peek()))
+    # `data` may as well be a page of whole texts, but those do not meet at a space.
+    joints = [a[-1:] + b[:1] for text in texts for a, b in pairwise(text)]
+    is_cut = key == "parts" or sum(" " in joint for joint in joints) > len(joints) / 2
+    if not (any(texts) and is_cut):
+        return table
+    rows = (row._replace(fields=row.fields | {"text": "".join(pieces(row))}) for row in table.rows)
+    return replace(table, columns=[*table.columns, "text"], rows=rows)
+
+
 def _wrapped(table: Table) -> dict[str, Route]:
     """Returns the routes into a labelling tool's `data`, unless the rows have their own text."""
     head = table.peek()
@@ -213,7 +248,8 @@ def _unrolled(table: Table, route: Route) -> Table:
                     del shared[wrapper]
             is_class = names.ends_with(route[-1], names.EXAMPLES)
             if is_class and not any(names.name_key(key) in names.CLEAR_LABEL for key in shared):
-                shared = {"label" if key == "name" else key: cell for key, cell in shared.items()}
+                name = "displayName" if "displayName" in shared else "name"
+                shared = {"label" if key == name else key: cell for key, cell in shared.items()}
             for item in items if isinstance(items, list) else []:
                 if isinstance(item, dict):
                     yield shared | item

@@ -15,6 +15,7 @@ from typing import IO
 from efl_fairseq.corpus.cells import cell_text
 from efl_fairseq.errors import UserError, listed
 from efl_fairseq.tables.readers import data_sets, documents, names
+from efl_fairseq.tables.readers.answers import mapping
 from efl_fairseq.tables.readers.columns import profile_table
 from efl_fairseq.tables.readers.delimited import delimited_table
 from efl_fairseq.tables.readers.lines import (
@@ -47,6 +48,8 @@ _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{\["\]])')
 _TABLES = {*_ENDINGS, ".xlsx", ".yml", ".yaml"}
 _NOT_TEXT = {".pdf", ".doc", ".docx", ".xls", ".png", ".jpg", ".jpeg", ".gif", ".zip", ".gz"}
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx"}
+# `0.txt` to `10.txt` may each hold the texts of one rating.
+_MOST_NUMBERED_CLASSES = 11
 
 
 @contextmanager
@@ -194,6 +197,8 @@ def _folder_table(folder: Path, request: Request, stack: ExitStack) -> Table:
         unused = loose
     else:
         files, unused = {path: "" for path in loose if path not in notes}, groups + notes
+    if not groups and (partners := _partners(list(files))):
+        return _table_of(_partnered_texts(partners, request))
     records = [
         path for path in files if path.suffix.lower() in ("", ".json") or path.stem.isdigit()
     ]
@@ -209,7 +214,7 @@ def _folder_table(folder: Path, request: Request, stack: ExitStack) -> Table:
         others = listed((str(path.relative_to(folder)) for path in left_out), 4)
         what = "records in JSON" if are_records else "plain texts of a class"
         request.warnings.append(f"Left out {others}: not {what}.")
-    by_line = request.labelled and not are_records and not any(files.values())
+    by_line = request.labelled and not (are_records or any(files.values()) or _are_texts(records))
     files = _labels_from_names(records) if by_line else {path: files[path] for path in records}
     # A record may have a label of its own, and its folder be only a batch or a day.
     label = "folder" if are_records else "label"
@@ -229,7 +234,11 @@ def _folder_table(folder: Path, request: Request, stack: ExitStack) -> Table:
                     contents = [record]
             yield from ({"file": name, **c} | ({label: group} if group else {}) for c in contents)
 
-    table = Table(["file", "text"], True, numbered(rows()))
+    return _table_of(rows())
+
+
+def _table_of(records: Iterator[dict[str, object]]) -> Table:
+    table = Table(["file", "text"], True, numbered(records))
     table.columns = list({name: 0 for row in table.peek() for name in row.fields}) or table.columns
     return table
 
@@ -247,6 +256,34 @@ def _class_files(group: Path) -> list[Path]:
             f"Name the folder that has one folder for each class, such as {group}."
         )
     return entries
+
+
+def _partners(files: list[Path]) -> dict[Path, Path]:
+    """Returns the other file of each text, where `1.txt` has its label in `1.json` or the like."""
+    partners = {path.with_suffix(".txt"): path for path in files if path.suffix != ".txt"}
+    is_paired = len(partners) > 3 and {*partners, *partners.values()} <= set(files)
+    return {path: partners.get(path, path) for path in files if is_paired and path.suffix == ".txt"}
+
+
+def _partnered_texts(partners: dict[Path, Path], request: Request) -> Iterator[dict[str, object]]:
+    for path, partner in partners.items():
+        with naming(Path(path.name)):
+            text, note = ("".join(_file_lines(p, request, whole=True)) for p in (path, partner))
+        fields = {} if partner == path else mapping(note) or {partner.suffix[1:]: note}
+        yield {"file": path.name, **fields, "text": text}
+
+
+def _are_texts(files: list[Path]) -> bool:
+    """Says whether each file is one text and no class: they are many and numbered, or one line."""
+
+    def is_one_line(path: Path) -> bool:
+        with path.open("rb") as stream:
+            return b"\n" not in stream.read(HEAD_BYTES).strip()
+
+    is_numbered = len({re.sub(r"\d+", "", path.name) for path in files}) == 1
+    return (is_numbered and len(files) > _MOST_NUMBERED_CLASSES) or (
+        len(files) > 3 and all(map(is_one_line, files))
+    )
 
 
 def _labels_from_names(files: list[Path]) -> dict[Path, str]:

@@ -1,4 +1,4 @@
-"""What all readers share: the options that a file is opened with, and the table that it becomes."""
+"""Defines the options that a file is opened with, and the table that it becomes."""
 
 import codecs
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -95,7 +95,10 @@ class Request:
 
 
 class Row(NamedTuple):
-    """In an export, the rows of one `task` are answers to one text. With a `reason`, it is void."""
+    """Holds one row of a table.
+
+    In an export, the rows of one `task` answer one text, and one with a `reason` does not count.
+    """
 
     number: int
     fields: dict[str, object]

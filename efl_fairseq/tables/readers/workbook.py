@@ -21,11 +21,11 @@ from openpyxl.xml.constants import SHARED_STRINGS
 
 from efl_fairseq.errors import UserError, listed
 from efl_fairseq.tables import xlsx
-from efl_fairseq.tables.codes import as_code
 from efl_fairseq.tables.readers import names
 from efl_fairseq.tables.readers.columns import Column, profile_table
 from efl_fairseq.tables.readers.grid import grid_table
 from efl_fairseq.tables.readers.table import GridRow, Request, Table, Tally, Uncomputed
+from efl_fairseq.tables.values import as_code
 
 MAX_UNPACKED_BYTES = 1 << 30
 # Real sheets shrink about tenfold. Small parts are let off, since they can do no harm.

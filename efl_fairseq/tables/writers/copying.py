@@ -8,10 +8,9 @@ The modules for xlsx and Parquet are imported only where they are needed, as tha
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from efl_fairseq.corpus.cells import counted
 from efl_fairseq.errors import UserError
@@ -20,12 +19,12 @@ from efl_fairseq.tables.output_columns import SOURCE, ColumnNames, our_columns, 
 from efl_fairseq.tables.readers import Record, Rows
 from efl_fairseq.tables.writers.formats import (
     Spool,
+    WriteRecord,
     open_place,
     open_spool,
     open_text,
     output_format,
 )
-from efl_fairseq.tables.writers.values import Write, WriteRecord
 
 # As in xlsx. A table has every column in every row, so JSON rows with keys of their own swell.
 _MOST_COLUMNS = 16_384
@@ -34,7 +33,7 @@ _UNNAMED = re.compile("column_([0-9]{1,5})")
 
 @dataclass
 class Copy:
-    """Iterate over it, and `write` each record in turn with the values of the added columns.
+    """Yields the records. The caller gives each in turn to `write`, with the added values.
 
     `count` is None if the rows were not read ahead. `earlier` are the columns of an earlier run,
     in which a person's labels stay as they are, and `kept` counts such rows.
@@ -92,26 +91,18 @@ def open_copy(
                 f"{_MOST_COLUMNS:,} with the {len(added):,} that are added. Write JSON Lines."
             )
 
-        names, is_sheet = ColumnNames.of(columns, added), rows.sheet is not None and bool(count)
+        names = ColumnNames.of(columns, added)
         if format == "xlsx" and place and path:
-            from efl_fairseq.tables.writers import workbook, xlsx_cells
+            from efl_fairseq.tables.writers.workbook import open_workbook
 
-            if file and is_sheet:
-                book = workbook.open_whole(file, place, path.suffix, rows, added, choices)
-                write = stack.enter_context(book)
-            else:
-                xlsx_cells.check_fit(records, names.columns)
-                sheet = workbook.open_new(place, path.suffix, names, choices)
-                write = _joining(stack.enter_context(sheet), names)
-            if is_sheet and not file:
-                rows.warnings.append(
-                    f"{path} has the values of the sheet {rows.sheet!r} and nothing else. "
-                    "To keep the whole workbook, name its file rather than pipe it in."
-                )
-            write = workbook.cutting_long_texts(write, rows.warnings)
+            book = open_workbook(file, place, path, rows, records, names, choices)
+            write = stack.enter_context(book)
+        elif format == "parquet" and place:
+            from efl_fairseq.tables.writers.parquet import open_parquet
+
+            write = stack.enter_context(open_parquet(file, place, names, numbers))
         else:
-            writer = _open_plain(place, format, names, guard=guard, source=file, numbers=numbers)
-            write = _joining(stack.enter_context(writer), names)
+            write = stack.enter_context(open_text(place, format, names, guard=guard))
 
         # A caller that says who labelled each row has taken the earlier labels into account.
         copy = Copy(records, count, write, {} if SOURCE in added else our_columns(columns))
@@ -121,50 +112,6 @@ def open_copy(
             f"Kept the label of {counted(copy.kept, 'row')} that a person has reviewed. "
             "The scores beside it are new."
         )
-
-
-@contextmanager
-def open_writer(path: Path | None, format: str | None, columns: Sequence[str]) -> Iterator[Write]:
-    """Yields a function that writes one row. A `path` of None is standard output."""
-    format, names = output_format(path, format), ColumnNames.of(columns, ())
-    with ExitStack() as stack:
-        place = stack.enter_context(open_place(path, overwrite=True, like=None))
-        if format == "xlsx" and place and path:
-            from efl_fairseq.tables.writers.workbook import open_new
-
-            yield stack.enter_context(open_new(place, path.suffix, names, ()))
-        else:
-            yield stack.enter_context(_open_plain(place, format, names))
-
-
-def _open_plain(
-    place: Path | None,
-    format: str,
-    names: ColumnNames,
-    *,
-    guard: bool = True,
-    source: Path | None = None,
-    numbers: Collection[str] = (),
-) -> AbstractContextManager[Write]:
-    """Opens a writer of any format but xlsx. Parquet keeps the types of a Parquet `source`."""
-    if format != "parquet" or place is None:
-        return open_text(place, format, names.columns, guard=guard)
-    from efl_fairseq.tables.writers.parquet import NUMBER, open_parquet, types_of
-
-    types: dict[Any, Any] = {names.given.get(name): kind for name, kind in types_of(source).items()}
-    types |= {names.added[name]: NUMBER for name in numbers}
-    return open_parquet(place, names.columns, types)
-
-
-def _joining(write_row: Write, names: ColumnNames) -> WriteRecord:
-    def write(record: Record, values: Mapping[str, object]) -> None:
-        row_names = names
-        # In a stream, any row may bring a column of its own.
-        if record.fields.keys() - names.given.keys():
-            row_names = ColumnNames.of(list({**names.given, **record.fields}), list(names.added))
-        write_row(row_names.row(record.fields, values))
-
-    return write
 
 
 def _read_ahead(rows: Rows, spool: Spool) -> list[str]:

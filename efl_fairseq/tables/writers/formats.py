@@ -5,15 +5,19 @@ import io
 import pickle
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from efl_fairseq.errors import UserError, listed, printable
 from efl_fairseq.files import ClosedStream, Sources, atomic_file, check_place
-from efl_fairseq.tables.formulas import Unguarded, guard_formula
-from efl_fairseq.tables.writers.values import Write, as_json, as_text, in_order
+from efl_fairseq.tables.output_columns import ColumnNames
+from efl_fairseq.tables.readers import Record
+from efl_fairseq.tables.values import Unguarded, as_json, as_text, guard_formula
+
+# Writes an input record with the values of the added columns.
+WriteRecord = Callable[[Record, Mapping[str, object]], None]
 
 OUTPUT_FORMATS = ("jsonl", "json", "csv", "tsv", "xlsx", "parquet")
 _UNWRITTEN = ("xls", "xlsb", "ods", "gz", "zip")
@@ -56,7 +60,7 @@ def open_place(path: Path | None, *, overwrite: bool, like: Sources) -> Iterator
 
 
 class Spool:
-    """A list on disk, which is filled first and then read any number of times."""
+    """Keeps a list on disk, which is filled first and then read any number of times."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._count = file, 0
@@ -84,17 +88,17 @@ def open_spool(beside: Path | None) -> Iterator[Spool]:
 
 @contextmanager
 def open_text(
-    place: Path | None, format: str, columns: Sequence[str], *, guard: bool
-) -> Iterator[Write]:
+    place: Path | None, format: str, names: ColumnNames, *, guard: bool
+) -> Iterator[WriteRecord]:
     """Yields a function that writes one row. A `place` of None is standard output."""
     # Without a byte-order mark, Excel reads CSV in the system's old code page.
     with _text_stream(place, "utf-8-sig" if format == "csv" else "utf-8") as stream:
         if format == "json":
-            yield from _json_array(stream)
+            yield from _json_array(stream, names)
         elif format == "jsonl":
-            yield lambda row: print(as_json(row), file=stream)
+            yield lambda record, added: print(as_json(names.row(record.fields, added)), file=stream)
         else:
-            yield _delimited(stream, "," if format == "csv" else "\t", columns, guard)
+            yield _delimited(stream, "," if format == "csv" else "\t", names, guard)
 
 
 @contextmanager
@@ -108,21 +112,21 @@ def _text_stream(path: Path | None, encoding: str) -> Iterator[IO[str]]:
     yield sys.stdout
 
 
-def _json_array(stream: IO[str]) -> Iterator[Write]:
+def _json_array(stream: IO[str], names: ColumnNames) -> Iterator[WriteRecord]:
     stream.write("[")
     before = "\n"
 
-    def write(row: Mapping[str, object]) -> None:
+    def write(record: Record, added: Mapping[str, object]) -> None:
         nonlocal before
-        stream.write(before + as_json(row))
+        stream.write(before + as_json(names.row(record.fields, added)))
         before = ",\n"
 
     yield write
     stream.write("\n]\n")
 
 
-def _delimited(stream: IO[str], separator: str, columns: Sequence[str], guard: bool) -> Write:
-    header, is_terminal = dict.fromkeys(columns), stream.isatty()
+def _delimited(stream: IO[str], separator: str, names: ColumnNames, guard: bool) -> WriteRecord:
+    is_terminal = stream.isatty()
 
     def cell(value: object) -> str:
         if isinstance(value, Unguarded):
@@ -137,5 +141,5 @@ def _delimited(stream: IO[str], separator: str, columns: Sequence[str], guard: b
         csv.writer(buffer, delimiter=separator, lineterminator="\r\n").writerow(map(cell, cells))
         stream.write(buffer.getvalue()[:-2] + "\n")
 
-    line(columns)
-    return lambda row: line(in_order(row, header))
+    line(names.columns)
+    return lambda record, added: line(names.cells(record.fields, added))

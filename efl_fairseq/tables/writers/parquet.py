@@ -1,7 +1,7 @@
 """Writes Parquet. A column's type is chosen once all its values are known, so no row is refused."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -10,17 +10,16 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from efl_fairseq.tables.codes import Code
-from efl_fairseq.tables.writers.formats import Spool, open_spool
-from efl_fairseq.tables.writers.values import Write, as_json, as_text, finite, in_order
+from efl_fairseq.tables.output_columns import ColumnNames
+from efl_fairseq.tables.values import Code, as_json, as_text, finite
+from efl_fairseq.tables.writers.formats import Spool, WriteRecord, open_spool
 
-NUMBER = pa.float64()
 # Rows in memory at once, and in a row group.
 _BATCH = 10_000
 _MISFIT = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
-def types_of(source: Path | None) -> dict[str, Any]:
+def _types_of(source: Path | None) -> dict[str, Any]:
     """Returns the types of a file's columns, if it is Parquet."""
     if source is not None:
         with suppress(pa.ArrowException, OSError):
@@ -29,15 +28,20 @@ def types_of(source: Path | None) -> dict[str, Any]:
 
 
 @contextmanager
-def open_parquet(path: Path, columns: Sequence[str], types: Mapping[str, Any]) -> Iterator[Write]:
-    """Yields a function that writes one row. A column has its type in `types` if its values fit."""
-    header = dict.fromkeys(columns)
-    with open_spool(path) as rows, path.open("wb") as file:
-        yield lambda row: rows.append(list(map(_stored, in_order(row, header))))
-        chosen = _types(rows, [types.get(name) for name in columns])
-        names = map(_encodable, columns)
+def open_parquet(
+    source: Path | None, place: Path, names: ColumnNames, numbers: Collection[str]
+) -> Iterator[WriteRecord]:
+    """Yields a function that writes one row. The added columns in `numbers` get that type.
+
+    A column of a Parquet `source` keeps its type, if its values still fit it.
+    """
+    types = {names.given.get(name): kind for name, kind in _types_of(source).items()}
+    types |= {names.added[name]: pa.float64() for name in numbers}
+    with open_spool(place) as rows, place.open("wb") as file:
+        yield lambda row, added: rows.append(list(map(_stored, names.cells(row.fields, added))))
+        chosen = _types(rows, [types.get(name) for name in names.columns])
         kinds = [pa.string() if kind is None else kind for kind in chosen]
-        schema = pa.schema(zip(names, kinds, strict=True))
+        schema = pa.schema(zip(map(_encodable, names.columns), kinds, strict=True))
         with pq.ParquetWriter(file, schema) as writer:
             for batch in _batches(rows):
                 arrays = list(map(_array, batch, chosen))

@@ -4,7 +4,7 @@ import datetime
 import errno
 import io
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,11 +17,12 @@ from openpyxl.utils import get_column_letter
 
 from efl_fairseq.errors import UserError, listed
 from efl_fairseq.tables import xlsx
-from efl_fairseq.tables.output_columns import LABEL, ColumnNames
+from efl_fairseq.tables.output_columns import LABEL, SOURCE, ColumnNames
 from efl_fairseq.tables.readers import Record, Rows
+from efl_fairseq.tables.values import flat
 from efl_fairseq.tables.writers import xlsx_cells as cells
 from efl_fairseq.tables.writers import xlsx_ranges as ranges
-from efl_fairseq.tables.writers.values import Write, WriteRecord, flat, in_order
+from efl_fairseq.tables.writers.formats import WriteRecord
 from efl_fairseq.tables.writers.xlsx_formulas import Formulas, ask_for_calculation, forget_results
 from efl_fairseq.tables.writers.xlsx_package import Area, Package, Sheet
 
@@ -41,26 +42,61 @@ _DAMAGE = (BadZipFile, zlib.error, etree.XMLSyntaxError, LookupError, TypeError,
 
 
 @contextmanager
-def open_new(
+def open_workbook(
+    source: Path | None,
+    place: Path,
+    path: Path,
+    rows: Rows,
+    records: Iterable[Record],
+    names: ColumnNames,
+    choices: Sequence[str],
+) -> Iterator[WriteRecord]:
+    """Yields a function that writes a record to `place`, which will get the name `path`.
+
+    `records` are the `rows`, read ahead. If they are a sheet of the file `source`, that is copied.
+    """
+    is_sheet, added = rows.sheet is not None and any(records), list(names.added)
+    cure = "To keep the whole workbook, name its file rather than pipe it in."
+    with ExitStack() as stack:
+        write = None
+        try:
+            if source and is_sheet:
+                whole = _open_whole(source, place, path.suffix, rows, added, choices)
+                write = stack.enter_context(whole)
+        except ranges.Unsortable:
+            # A labelling project has its own copy of the workbook, which its user cannot mend.
+            if SOURCE not in added:
+                raise
+            cure = "Its filter or table could not take in the new columns."
+        if write is None:
+            cells.check_fit(records, names.columns)
+            write = stack.enter_context(_open_new(place, path.suffix, names, choices))
+            if is_sheet:
+                rows.warnings.append(
+                    f"{path} has the values of the sheet {rows.sheet!r} and nothing else. {cure}"
+                )
+        yield _cutting_long_texts(write, rows.warnings)
+
+
+@contextmanager
+def _open_new(
     place: Path, ending: str, names: ColumnNames, choices: Sequence[str]
-) -> Iterator[Write]:
+) -> Iterator[WriteRecord]:
     """Yields a function that writes one row of a new workbook, whose name will have `ending`."""
     columns = names.columns
-    cells.check_header(columns, len(columns))
     package, styles = _empty_workbook()
     package.fit_ending(ending)
-    sheet, header, count = Sheet(package, _TITLE), dict.fromkeys(columns), 1
+    sheet, count = Sheet(package, _TITLE), 1
     sheet.show_columns(1, columns)
     sheet.root.remove(sheet.find("dimension")[0])
     if choices:
         ranges.add_drop_down(sheet, columns.index(names.added[LABEL]) + 1, 2, choices)
     with package.save(place, [sheet.part]) as archive, sheet.save(archive) as reach:
 
-        def write(row: Mapping[str, object]) -> None:
+        def write(record: Record, values: Mapping[str, object]) -> None:
             nonlocal count
-            count, values = count + 1, in_order(row, header)
-            cells.check_row(count, count, values)
-            cells.put(reach(count), dict(enumerate(values, 1)), styles)
+            count += 1
+            cells.put(reach(count), dict(enumerate(names.cells(record.fields, values), 1)), styles)
 
         cells.put(reach(1), dict(enumerate(columns, 1)), styles)
         yield write
@@ -81,7 +117,7 @@ def _empty_workbook() -> tuple[Package, cells.Styles]:
     return Package(ZipFile(buffer)), styles
 
 
-def cutting_long_texts(write: WriteRecord, warnings: list[str]) -> WriteRecord:
+def _cutting_long_texts(write: WriteRecord, warnings: list[str]) -> WriteRecord:
     """Wraps `write` to cut an added text that no cell holds, since it is too late to refuse it."""
     remark = "Some added texts were cut to what an xlsx cell holds. Other formats keep them whole."
 
@@ -96,7 +132,7 @@ def cutting_long_texts(write: WriteRecord, warnings: list[str]) -> WriteRecord:
 
 
 @contextmanager
-def open_whole(
+def _open_whole(
     source: Path, place: Path, ending: str, rows: Rows, added: Sequence[str], choices: Sequence[str]
 ) -> Iterator[WriteRecord]:
     """Yields a function that adds a record's values to a copy of the workbook `source`."""
@@ -135,10 +171,11 @@ def _fit_package(package: Package, ending: str, warnings: list[str]) -> None:
 
 
 class _Layout:
-    """Where the added columns go in the user's sheet.
+    """Decides where the added columns go in the user's sheet, and puts them there.
 
     Those of an earlier run are `refilled`, and the others are `appended`, from column `first` to
     `last`. Both map a name to a column's number. `shift` is 1 if a header has to be put in.
+    `texts` is the area of the texts and their header.
     """
 
     def __init__(self, package: Package, rows: Rows, added: Sequence[str]) -> None:
@@ -148,6 +185,8 @@ class _Layout:
         if self.header is None and self._can_move():
             self.header = self.shift = 1
         self.given = {name: number for number, name in enumerate(rows.columns, 1)}
+        places = [self.given.get(name, 1) for name in rows.text_columns] or [1]
+        self.texts = Area(min(places), self.header or 1, max(places), sheet.height)
         self.tables = {
             table: area
             for table in package.tables(sheet.part)
@@ -205,18 +244,14 @@ class _Layout:
         cells.check_size(size, len(titles) * sheet.height)
         sheet.state_size(self.last, sheet.height + self.shift)
         for table, area in self.tables.items():
-            is_headed = area.top == self.header and table.get("headerRowCount") != "0"
-            if is_headed:
+            if area.top == self.header and table.get("headerRowCount") != "0":
                 ranges.rename_table_columns(table, self.renamed)
-            if titles and not (is_headed and ranges.widen_table(table, self.first, titles)):
-                self.warnings.append(
-                    f"The new columns could not join the table {listed([table.get('displayName')])}"
-                    ". Resize it to take them in before you sort it."
-                )
+            if titles and area.meets(self.texts):
+                ranges.widen_table(table, self.texts, self.first, titles)
         if titles:
             sheet.show_columns(self.first, titles)
             ranges.drop_validations(sheet, self.first, self.last)
-            ranges.widen_ranges(sheet, self.header or 0, self.first, self.last, self.warnings)
+            ranges.widen_ranges(sheet, self.texts, self.first, self.last, self.warnings)
         if choices:
             column = (self.refilled | self.appended)[LABEL]
             ranges.add_drop_down(sheet, column, (self.header or 0) + 1, choices)

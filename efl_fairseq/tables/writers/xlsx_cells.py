@@ -15,7 +15,7 @@ from openpyxl.utils.datetime import to_excel
 from efl_fairseq.errors import UserError
 from efl_fairseq.tables import xlsx
 from efl_fairseq.tables.readers import Record
-from efl_fairseq.tables.writers.values import as_text, flat
+from efl_fairseq.tables.values import as_text, flat
 
 # The style that shows each type of date or time, where the workbook has one.
 Styles = Mapping[type, int]

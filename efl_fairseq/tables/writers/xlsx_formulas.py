@@ -25,7 +25,7 @@ _BEFORE_CALCULATION = ("sheets", "functionGroups", "externalReferences", "define
 
 
 class Reference(NamedTuple):
-    """An area of the sheet with this title in lower case, or of any sheet for None."""
+    """Names an area of the sheet with this title in lower case, or of any sheet for None."""
 
     sheet: str | None
     area: Area
@@ -39,7 +39,7 @@ _ANYWHERE = Reference(None, Area(1, 1, xlsx.MAX_COLUMNS, xlsx.MAX_ROWS))
 
 @dataclass(eq=False)
 class Formula:
-    """A formula, or one that was filled down. An array's result takes up all of its `cells`."""
+    """Holds a formula with its copies below it. An array's result takes up all of its `cells`."""
 
     title: str
     cells: Area
@@ -68,7 +68,7 @@ def _around(*areas: Area) -> Area:
 
 
 class Formulas:
-    """All the formulas in a workbook's cells."""
+    """Holds all the formulas in a workbook's cells."""
 
     def __init__(self, package: Package) -> None:
         self._package = package

@@ -37,7 +37,7 @@ _MARK = "efl rows"
 
 
 class Area(NamedTuple):
-    """A rectangle of cells, counted from 1."""
+    """Holds a rectangle of cells, counted from 1."""
 
     left: int
     top: int
@@ -83,7 +83,7 @@ def _links_part(part: str) -> str:
 
 
 class Package:
-    """The parts of a workbook. `book` is the name of the main one."""
+    """Holds the parts of a workbook. `book` is the name of the main one."""
 
     def __init__(self, archive: ZipFile) -> None:
         self.archive = archive
@@ -188,7 +188,7 @@ class Package:
 
 
 class Sheet:
-    """One sheet's XML. A first pass sees what it holds, and `save` copies it, row by row.
+    """Holds one sheet's XML. A first pass sees what it holds, and `save` copies it, row by row.
 
     `root` is the XML without its rows, and changes to it are saved. `width` and `formulas`, the
     columns that hold any, count only from the row `top` down.

@@ -1,8 +1,8 @@
 """Fits a sheet's ranges to the added columns: its filter, tables, names and drop-down lists.
 
-Sorting a range moves only the cells inside it. So one that ends beside the added columns takes them
-in, or it would part the rows from their labels. One that ends earlier stays as it is, or it would
-scatter the notes that lie between.
+Sorting a range moves only the cells inside it. So one that holds the texts must take in the added
+columns, or it would part the rows from their labels. If other cells lie between, it would scatter
+them instead, and the workbook is refused. A range that does not hold the texts stays as it is.
 """
 
 import re
@@ -13,7 +13,7 @@ from xml.sax.saxutils import escape
 from lxml import etree
 from openpyxl.utils import absolute_coordinate, get_column_letter
 
-from efl_fairseq.errors import listed
+from efl_fairseq.errors import UserError, listed
 from efl_fairseq.tables import xlsx
 from efl_fairseq.tables.writers.xlsx_cells import put
 from efl_fairseq.tables.writers.xlsx_package import Area, Package, Sheet, child
@@ -21,7 +21,7 @@ from efl_fairseq.tables.xlsx import NAMESPACE, Element
 
 CLASSES_SHEET = "efl classes"
 # What Excel allows a table's column to be called.
-_TABLE_NAME = re.compile(r"(?!.*_x)[^\x00-\x1f\ud800-\udfff\ufffe\uffff]{1,255}")
+_TABLE_NAME = re.compile(r"(?!.*_x[0-9A-Fa-f]{4})[^\x00-\x1f\ud800-\udfff\ufffe\uffff]{1,255}")
 # What a drop-down list can hold in itself. Any other needs a sheet for its items.
 _SHORT_LIST = re.compile(r"(?=.{1,255}$)\w[\w ./&()'-]*(,\w[\w ./&()'-]*)*")
 _BEFORE_VALIDATIONS = {
@@ -32,34 +32,45 @@ _BEFORE_VALIDATIONS = {
 _RANGE = re.compile(r"(?P<title>'.+'|[^!,(]+)!(?P<cells>[$A-Z0-9]+(:[$A-Z0-9]+)?)")
 
 
+class Unsortable(UserError):
+    """Sorting the copy would part its rows from their labels."""
+
+
 def _widened(reference: str, last: int) -> str:
     start, _, end = reference.partition(":")
     row = re.sub("[$A-Za-z]", "", end or start)
     return f"{start}:{get_column_letter(last)}{row}"
 
 
-def _widen_inside(root: Element, first: int, last: int) -> None:
+def _widen_sorting(root: Element, texts: Area, first: int, last: int) -> None:
     for element in root.iter(f"{NAMESPACE}autoFilter", f"{NAMESPACE}sortState"):
-        if element.get("ref") and Area.of(element.get("ref")).right == first - 1:
+        area = Area.of(element.get("ref") or "A1")
+        if area.right == first - 1 and area.meets(texts):
             element.set("ref", _widened(element.get("ref"), last))
 
 
-def widen_ranges(sheet: Sheet, header: int, first: int, last: int, warnings: list[str]) -> None:
+def _check_beside(what: str, area: Area, first: int) -> None:
+    if area.right < first - 1:
+        raise Unsortable(
+            f"The sheet has cells to the right of {what} ({area}), so sorting it would part the "
+            f"rows from their new labels. Extend it to column {get_column_letter(first - 1)}, move "
+            "those cells to another sheet, or write CSV."
+        )
+
+
+def widen_ranges(sheet: Sheet, texts: Area, first: int, last: int, warnings: list[str]) -> None:
     """Makes the filter, the print area and named ranges take in the columns `first` to `last`."""
     for element in sheet.find("autoFilter"):
-        if element.get("ref") and Area.of(element.get("ref")).right < first - 1:
-            warnings.append(
-                f"Other cells lie between the filter {element.get('ref')} and the new columns, so "
-                "it does not take them in. Set the filter again before you sort."
-            )
-    _widen_inside(sheet.root, first, last)
+        if (area := Area.of(element.get("ref") or "A1")).meets(texts):
+            _check_beside("its filter", area, first)
+    _widen_sorting(sheet.root, texts, first, last)
     for name in sheet.package.defined_names:
         match = _RANGE.fullmatch(name.text or "")
         if not match or match["title"].strip("'").replace("''", "'") != sheet.title:
             continue
         area, is_builtin = Area.of(match["cells"]), name.get("name").startswith("_xlnm.")
-        holds_rows = area.top <= header + 1 <= area.bottom and area.left < area.right
-        if area.right != first - 1 or not (is_builtin or holds_rows):
+        holds_rows = area.meets(texts) and (is_builtin or area.left < area.right)
+        if area.right != first - 1 or not (holds_rows or name.get("name") == "_xlnm.Print_Area"):
             continue
         if name.get("name") in ("_xlnm.Print_Area", "_xlnm._FilterDatabase") or not (
             is_builtin or _is_used(sheet.package, name.get("name"))
@@ -99,24 +110,28 @@ def rename_table_columns(table: Element, names: Mapping[int, str]) -> None:
         column.set("name", names.get(number, column.get("name")))
 
 
-def widen_table(table: Element, first: int, names: Sequence[str]) -> bool:
-    """Adds columns to a table, and says whether it could. A table has no gap and no name twice."""
+def widen_table(table: Element, texts: Area, first: int, names: Sequence[str]) -> None:
+    """Adds columns to the table that holds the texts. A table has no gap and no name twice."""
+    what, area = f"the table {listed([table.get('displayName')])}", Area.of(table.get("ref"))
+    _check_beside(what, area, first)
     columns = table.find(f"{NAMESPACE}tableColumns")
     taken = [*(column.get("name") for column in columns), *names]
     if (
-        Area.of(table.get("ref")).right != first - 1
+        (area.top != texts.top and table.get("headerRowCount") != "0")
         or table.get("tableType", "worksheet") != "worksheet"
         or len({name.casefold() for name in taken}) < len(taken)
         or not all(map(_TABLE_NAME.fullmatch, names))
     ):
-        return False
+        raise Unsortable(
+            f"The new columns cannot join {what}, so sorting it would part the rows from their "
+            "labels. Convert the table to a range, or write CSV."
+        )
     for number, name in enumerate(names, max(int(column.get("id")) for column in columns) + 1):
         etree.SubElement(columns, f"{NAMESPACE}tableColumn", id=str(number), name=name)
     columns.set("count", str(len(columns)))
     last = first + len(names) - 1
     table.set("ref", _widened(table.get("ref"), last))
-    _widen_inside(table, first, last)
-    return True
+    _widen_sorting(table, texts, first, last)
 
 
 def drop_validations(sheet: Sheet, first: int, last: int) -> None:
