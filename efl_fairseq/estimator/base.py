@@ -246,7 +246,7 @@ class EntailmentEstimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         files = state.pop("_files", None)
         # A pickle of 0.1 lacks the later parameters, and answered None where no class applied.
-        defaults = vars(type(self)())
+        defaults = type(self)().get_params()
         if "outlier_label" in defaults:
             defaults["outlier_label"] = None
         super().__setstate__(defaults | state)
