@@ -1,7 +1,6 @@
 """Reads the sheet that a project starts from: its texts, its labels so far and its other cells."""
 
 import json
-import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ from efl_fairseq.corpus.dataset import Dataset, label_key
 from efl_fairseq.corpus.examples import Example, Label
 from efl_fairseq.corpus.spec import Kind
 from efl_fairseq.errors import UserError
+from efl_fairseq.files import temporary_folder
 from efl_fairseq.tables.output_columns import our_columns
 from efl_fairseq.tables.readers import (
     Column,
@@ -96,8 +96,8 @@ def read_content(path: Path, options: ReadOptions) -> bytes:
 @contextmanager
 def unpacked(content: bytes, name: str) -> Iterator[Path]:
     """Yields a project's copy of its sheet as a file, in a folder that only this user can open."""
-    with tempfile.TemporaryDirectory(prefix="efl-") as folder:
-        path = Path(folder) / Path(name).name
+    with temporary_folder() as folder:
+        path = folder / Path(name).name
         path.write_bytes(content)
         try:
             yield path
