@@ -303,6 +303,7 @@ class Format:
         write_json(path, {"format": self.name, "version": self.version, **body})
 
     def read(self, path: Path) -> dict[str, Any]:
+        """Returns the document without its format and version, and refuses a newer version."""
         try:
             body = json.loads(path.read_text(encoding="utf-8"))
             name, version = body.pop("format"), int(body.pop("version"))

@@ -50,7 +50,7 @@ class Layout:
     languages: Mapping[str, str] = field(default_factory=dict)
 
 
-class Record(NamedTuple):
+class PublishedRow(NamedTuple):
     """A row as it is published. `line` is for messages."""
 
     path: Path
@@ -73,7 +73,7 @@ def paths(layout: Layout, folder: Path, name: str) -> dict[str, Path]:
     return {label: folder / name.replace("{label}", label) for label in labels}
 
 
-def read(layout: Layout, folder: Path, name: str) -> Iterator[Record]:
+def read(layout: Layout, folder: Path, name: str) -> Iterator[PublishedRow]:
     """Yields the rows of the file of this name, or of each class's file."""
     for label, path in paths(layout, folder, name).items():
         try:
@@ -99,7 +99,7 @@ def _lines(layout: Layout, path: Path) -> Iterator[str]:
                     raise malformed(path, number, "is not UTF-8 text") from None
 
 
-def _record(layout: Layout, path: Path, line: int, cells: Mapping[Column, object]) -> Record:
+def _record(layout: Layout, path: Path, line: int, cells: Mapping[Column, object]) -> PublishedRow:
     def cell(column: Column) -> str:
         value = cells.get(column)
         if not isinstance(value, str | int | float):
@@ -109,10 +109,12 @@ def _record(layout: Layout, path: Path, line: int, cells: Mapping[Column, object
     label = next((column for column in layout.label if column in cells), layout.label[0])
     optional = (layout.second, layout.title, layout.language)
     extras = (None if column is None else cell(column) for column in optional)
-    return Record(path, line, cell(label).strip(), cell(layout.text), *extras)
+    return PublishedRow(path, line, cell(label).strip(), cell(layout.text), *extras)
 
 
-def _table(layout: Layout, path: Path, rows: Iterator[tuple[int, list[str]]]) -> Iterator[Record]:
+def _table(
+    layout: Layout, path: Path, rows: Iterator[tuple[int, list[str]]]
+) -> Iterator[PublishedRow]:
     header: list[str] = []
     width = 0
     for line, row in rows:
@@ -133,13 +135,13 @@ def _table(layout: Layout, path: Path, rows: Iterator[tuple[int, list[str]]]) ->
         yield _record(layout, path, line, cells)
 
 
-def _tsv(layout: Layout, path: Path) -> Iterator[Record]:
-    """GLUE has no quoting: a quotation mark is an ordinary character."""
+def _tsv(layout: Layout, path: Path) -> Iterator[PublishedRow]:
+    """Splits lines at tabs. GLUE has no quoting: a quotation mark is an ordinary character."""
     rows = (line.rstrip("\r\n").split("\t") for line in _lines(layout, path))
     return _table(layout, path, enumerate(rows, 1))
 
 
-def _csv(layout: Layout, path: Path) -> Iterator[Record]:
+def _csv(layout: Layout, path: Path) -> Iterator[PublishedRow]:
     reader = csv.reader(_lines(layout, path), strict=True)
     try:
         yield from _table(layout, path, ((reader.line_num, row) for row in reader))
@@ -147,7 +149,7 @@ def _csv(layout: Layout, path: Path) -> Iterator[Record]:
         raise malformed(path, reader.line_num, f"is not CSV ({error})") from error
 
 
-def _jsonl(layout: Layout, path: Path) -> Iterator[Record]:
+def _jsonl(layout: Layout, path: Path) -> Iterator[PublishedRow]:
     for number, line in enumerate(_lines(layout, path), 1):
         if line.strip():
             try:
@@ -159,18 +161,20 @@ def _jsonl(layout: Layout, path: Path) -> Iterator[Record]:
             yield _record(layout, path, number, cells)
 
 
-def _text_lines(layout: Layout, path: Path) -> Iterator[Record]:
-    """A blank line is a row too: the published sizes count them."""
-    return (Record(path, number, "", line) for number, line in enumerate(_lines(layout, path), 1))
+def _text_lines(layout: Layout, path: Path) -> Iterator[PublishedRow]:
+    """Reads a row from each line, blank ones too, since the published sizes count them."""
+    return (
+        PublishedRow(path, number, "", line) for number, line in enumerate(_lines(layout, path), 1)
+    )
 
 
-def _text_files(layout: Layout, path: Path) -> Iterator[Record]:
+def _text_files(layout: Layout, path: Path) -> Iterator[PublishedRow]:
     for file in sorted(path.iterdir()):
         if file.suffix == ".txt" and not file.name.startswith("."):
-            yield Record(file, 1, "", "".join(_lines(layout, file)))
+            yield PublishedRow(file, 1, "", "".join(_lines(layout, file)))
 
 
-def _prefixed(layout: Layout, path: Path) -> Iterator[Record]:
+def _prefixed(layout: Layout, path: Path) -> Iterator[PublishedRow]:
     """Reads TREC's `COARSE:fine question`."""
     for record in _text_lines(layout, path):
         if record.text.strip():
@@ -178,7 +182,7 @@ def _prefixed(layout: Layout, path: Path) -> Iterator[Record]:
             yield record._replace(label=label.partition(":")[0], text=text)
 
 
-def _parallel(layout: Layout, path: Path) -> Iterator[Record]:
+def _parallel(layout: Layout, path: Path) -> Iterator[PublishedRow]:
     """Reads TweetEval's `*_text.txt`, with `*_labels.txt` beside it."""
     labels_path = path.with_name(path.name.removesuffix("text.txt") + "labels.txt")
     texts, labels = list(_lines(layout, path)), list(_lines(layout, labels_path))
@@ -188,10 +192,10 @@ def _parallel(layout: Layout, path: Path) -> Iterator[Record]:
             "Each text needs its label on the same line."
         )
     for number, (label, text) in enumerate(zip(labels, texts, strict=True), 1):
-        yield Record(labels_path, number, label.strip(), text)
+        yield PublishedRow(labels_path, number, label.strip(), text)
 
 
-_READERS: dict[str, Callable[[Layout, Path], Iterator[Record]]] = {
+_READERS: dict[str, Callable[[Layout, Path], Iterator[PublishedRow]]] = {
     "tsv": _tsv,
     "csv": _csv,
     "jsonl": _jsonl,
@@ -212,7 +216,7 @@ def _entities(text: str) -> str:
 
 
 def _broken_entities(text: str) -> str:
-    """AG News has a space where the ampersand was."""
+    """Restores the ampersand of an entity, where AG News has a space."""
     return re.sub(r"(?:^| )(#\d+|quot|amp|lt|gt|nbsp|hellip);", r"&\1;", text)
 
 
@@ -231,7 +235,7 @@ def _escapes(text: str) -> str:
 
 
 def _backslashes(text: str) -> str:
-    """AG News has a bare backslash for a line break, and one before each dollar sign."""
+    """Removes the backslash that AG News has for a line break, and before each dollar sign."""
     return text.replace("\\$", "$").replace("\\", " ")
 
 

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from efl_fairseq.benchmarks import formats
 from efl_fairseq.benchmarks.catalogue import Benchmark
-from efl_fairseq.benchmarks.formats import Layout, Record
+from efl_fairseq.benchmarks.formats import Layout, PublishedRow
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.errors import UserError, listed
 
@@ -141,7 +141,7 @@ def _named(benchmark: Benchmark, name: str) -> _File:
     return _File(kinds[Path(name).suffix], name)
 
 
-def _rows(benchmark: Benchmark, folder: Path, file: _File) -> list[tuple[Record, Example]]:
+def _rows(benchmark: Benchmark, folder: Path, file: _File) -> list[tuple[PublishedRow, Example]]:
     rows = []
     for number, record in enumerate(formats.read(file.layout, folder, file.name), 1):
         if record.label not in file.layout.dropped:
@@ -158,7 +158,7 @@ def _rows(benchmark: Benchmark, folder: Path, file: _File) -> list[tuple[Record,
     return rows
 
 
-def _label(benchmark: Benchmark, layout: Layout, record: Record) -> str | float:
+def _label(benchmark: Benchmark, layout: Layout, record: PublishedRow) -> str | float:
     if benchmark.spec.value_range:
         low, high = benchmark.spec.value_range
         with suppress(ValueError):

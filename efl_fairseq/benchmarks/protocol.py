@@ -20,7 +20,7 @@ import torch
 
 from efl_fairseq.benchmarks.results import FORMAT, Result, check_same_task, find_result
 from efl_fairseq.benchmarks.settings import MAJORITY, METHODS, NO_LABELS, Settings
-from efl_fairseq.benchmarks.splits import Places, Rows, Unsuited, draw, draw_source
+from efl_fairseq.benchmarks.splits import Places, RunRows, Unsuited, draw, draw_source
 from efl_fairseq.classifier import storing
 from efl_fairseq.classifier.classifier import Classifier, cleaned
 from efl_fairseq.classifier.finetuned import FineTuned
@@ -158,7 +158,7 @@ def _by_flag(options: Sequence[str]) -> list[list[str]]:
     return groups
 
 
-def _claim(settings: Settings, places: Places, folder: Path) -> Rows:
+def _claim(settings: Settings, places: Places, folder: Path) -> RunRows:
     """Records the run in a folder that holds no other, and returns its rows."""
     record, checksum = folder / RECORD, places.checksum(settings.benchmark)
     if any((folder / name).exists() for name in ("model", METRICS)):
@@ -197,7 +197,7 @@ def train_and_score(
     return replace(result, task_checksum=checksum)
 
 
-def _train(settings: Settings, rows: Rows, start: str | None, folder: Path) -> Classifier:
+def _train(settings: Settings, rows: RunRows, start: str | None, folder: Path) -> Classifier:
     if settings.distill:
         teacher = _train(replace(settings, distill=None), rows, start, folder / "taught-by")
         texts = unlabelled_pool(rows.unlabelled, settings.distill, settings.seed)
@@ -245,11 +245,11 @@ def _job(settings: Settings, start: str | None, folder: Path) -> Job:
     )
 
 
-def _fine_tune(settings: Settings, rows: Rows, start: str, job: Job) -> Path:
+def _fine_tune(settings: Settings, rows: RunRows, start: str, job: Job) -> Path:
     return job.run(start, rows.spec, rows.splits(), _paper_options(settings, rows))
 
 
-def _paper_options(settings: Settings, rows: Rows) -> list[str]:
+def _paper_options(settings: Settings, rows: RunRows) -> list[str]:
     """Returns the paper's hyper-parameters for a few rows or for all, and the method's options."""
     chosen = Hyperparameters(epochs=settings.epochs or Hyperparameters.epochs)
     if settings.k is None:
@@ -263,7 +263,7 @@ def _paper_options(settings: Settings, rows: Rows) -> list[str]:
 
 
 def _evaluate(
-    settings: Settings, classifier: Classifier | None, rows: Rows, folder: Path, training: float
+    settings: Settings, classifier: Classifier | None, rows: RunRows, folder: Path, training: float
 ) -> Result:
     """Scores each evaluation set, and writes the predictions. Training took `training` seconds."""
     began, scores, lines = time.perf_counter(), {}, []

@@ -45,6 +45,7 @@ class Result:
 
     @classmethod
     def read(cls, path: Path) -> "Result":
+        """Reads a result that any release stored."""
         body = FORMAT.read(path)
         try:
             settings = Settings.stored(body.pop("settings"))
@@ -89,7 +90,7 @@ class Group:
 
     @property
     def metric(self) -> str:
-        """The metric that the paper reports."""
+        """Names the metric that the paper reports."""
         return catalogue.get(self.settings.benchmark).metric
 
     @property

@@ -109,13 +109,13 @@ class Settings:
 
     @property
     def is_one_command(self) -> bool:
-        """Whether its training is one fairseq-train line, as the paper's methods are."""
+        """Tells whether its training is one fairseq-train line, as in the paper's methods."""
         trains = self.method not in (MAJORITY, NO_LABELS)
         return trains and self.recipe.follows_paper and not (self.unlabelled or self.distill)
 
     @property
     def held_out(self) -> bool:
-        """Whether the scored rows are new to it. XLM-R's XNLI checkpoint was trained on them."""
+        """Tells whether the scored rows are new to it. XLM-R's XNLI checkpoint has seen them."""
         return (self.benchmark, self.model) != ("xnli", "xlmr.large.xnli")
 
     @property
@@ -189,7 +189,7 @@ class Settings:
         return Settings(self.source, method, k=None, model=self.model, source_rows=self.source_rows)
 
     def _without_idle_negatives(self) -> "Settings":
-        """Only EFL on more than two classes draws negatives, so elsewhere the choice is none."""
+        """Resets the choice of negatives, unless it is EFL on more than two classes."""
         draws = self.method in ("efl", "efl-no-pt")
         if draws and catalogue.has(self.benchmark):
             draws = draws_negatives(catalogue.get(self.benchmark).spec)

@@ -55,7 +55,7 @@ class Places:
 
 
 @dataclass(frozen=True)
-class Rows:
+class RunRows:
     """The rows of a run. `evaluation` has one set under "", or one for each language.
 
     `unlabelled` are training texts that are neither drawn nor scored, without their labels.
@@ -158,7 +158,7 @@ def _read_about(file: Path) -> tuple[dict[str, str], dict[str, Any]]:
     return descriptions, fields
 
 
-def draw(settings: Settings, places: Places) -> Rows:
+def draw(settings: Settings, places: Places) -> RunRows:
     """Loads the benchmark, and draws the rows that these settings train and are scored on."""
     benchmark, splits = _load(settings, places)
     spec, origin, pool, evaluation = benchmark.spec, benchmark, splits.train, splits.evaluation
@@ -206,14 +206,14 @@ def draw(settings: Settings, places: Places) -> Rows:
             raise Unsuited(f"--swap-pair is for pair tasks, and {benchmark.name} is not one.")
         train, evaluation = _swapped(train), {c: _swapped(r) for c, r in evaluation.items()}
         unlabelled = _swapped(unlabelled)
-    return Rows(spec, train, evaluation, unlabelled)
+    return RunRows(spec, train, evaluation, unlabelled)
 
 
-def draw_source(settings: Settings, places: Places) -> Rows:
+def draw_source(settings: Settings, places: Places) -> RunRows:
     """Loads the training rows of a benchmark that another run's model is first trained on."""
     benchmark = catalogue.get(settings.benchmark)
     train = layouts.load(benchmark, _folder_beside(places.data, benchmark.name)).train
-    return Rows(benchmark.spec, cap(train, settings.source_rows), {})
+    return RunRows(benchmark.spec, cap(train, settings.source_rows), {})
 
 
 def _load(settings: Settings, places: Places) -> tuple[catalogue.Benchmark, layouts.Splits]:

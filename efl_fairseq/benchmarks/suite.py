@@ -48,7 +48,7 @@ def is_headline(run: Settings) -> bool:
 
 
 @dataclass(frozen=True)
-class Column:
+class MethodColumn:
     """One method's results. Without labels there is no draw, so one result stands for them all."""
 
     title: str
@@ -77,7 +77,7 @@ class Column:
         return statistics.fmean(self.by_task(draws, metric).values())
 
 
-def columns(results: Iterable[Result]) -> list[Column]:
+def columns(results: Iterable[Result]) -> list[MethodColumn]:
     """Sorts results into a column for each method: today's recipes, peers, then the rest."""
 
     def order(result: Result) -> tuple[bool, bool, int, float, str]:
@@ -90,7 +90,7 @@ def columns(results: Iterable[Result]) -> list[Column]:
     for result in sorted(results, key=order):
         run = result.settings
         titled[title(run)][run.benchmark, result.rows["evaluation"], run.seed] = result
-    return [Column(name, draws) for name, draws in titled.items()]
+    return [MethodColumn(name, draws) for name, draws in titled.items()]
 
 
 def headline_results(results: Iterable[Result]) -> list[Result]:
@@ -106,7 +106,7 @@ def headline_results(results: Iterable[Result]) -> list[Result]:
     return [r for c in table for (task, count, _), r in c.results.items() if rows[task] == count]
 
 
-def shared_draws(compared: Sequence[Column]) -> list[Draw]:
+def shared_draws(compared: Sequence[MethodColumn]) -> list[Draw]:
     """Returns the draws that all these methods ran, on unseen tasks with one class a text."""
     draws = {draw for column in compared for draw, r in column.results.items() if _has_classes(r)}
     unseen = (draw for draw in draws if not is_seen(draw[0]))
@@ -209,7 +209,7 @@ def _count(draws: Sequence[Draw]) -> str:
     return f"{len({task for task, *_ in draws})}, {len(draws)}"
 
 
-def _means(column: Column, draws: Sequence[Draw]) -> str:
+def _means(column: MethodColumn, draws: Sequence[Draw]) -> str:
     return " / ".join(f"{column.mean(draws, metric):.1f}" for metric in _BOTH)
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from efl_fairseq.classifier.decision import Scores
 from efl_fairseq.classifier.formulation import DescriptionFormulation, formulate_for
-from efl_fairseq.classifier.networks import build, head_outputs, ready
+from efl_fairseq.classifier.networks import build, for_prediction, head_outputs
 from efl_fairseq.classifier.parts.chunks import MOST_CHARACTERS
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
@@ -63,7 +63,9 @@ class FineTuned:
         self.shortened = 0
         tokenizer = checkpoint.tokenizer
         network, self.formulation = build(self.manifest, tokenizer, name, Network, one_pass)
-        self.network = ready(network, checkpoint, self.device, self.precision, compile=compile)
+        self.network = for_prediction(
+            network, checkpoint, self.device, self.precision, compile=compile
+        )
         self.embedder: FineTuned | None = None
         if embedder and (blend := checkpoint.manifest.blend):
             taught = embedder.manifest.spec
@@ -114,7 +116,7 @@ class FineTuned:
 
     @property
     def rows_per_step(self) -> int:
-        """Enough rows to sort into even batches, and few enough to keep memory flat."""
+        """Gives enough rows to sort into even batches, and few enough to keep memory flat."""
         described = isinstance(self.formulation, DescriptionFormulation)
         asked = self.shortlist or (self.spec.outputs if described else 1)
         return max(16, self.network.pass_budget(training=False) // 4 // max(1, asked // 4))

@@ -15,7 +15,8 @@ from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import MAX_DESCRIPTION_TOKENS, TaskSpec
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.packing import TokenSequence, even_runs
-from efl_fairseq.zoo.manifest import Manifest, Reading
+from efl_fairseq.zoo.manifest import EmbedderSettings, Manifest
+from efl_fairseq.zoo.names import THREE_WAY
 from efl_fairseq.zoo.tokenizer import Ids, Tokenizer
 
 logger = logging.getLogger(__name__)
@@ -46,6 +47,15 @@ def check_descriptions(texts: Sequence[str], ids: Sequence[Sequence[int]], limit
             )
 
 
+def check_inference_classes(spec: TaskSpec, classes: int, source: str) -> None:
+    """Refuses three-way inference with an entailment head of two classes."""
+    if spec.is_inference and spec.outputs > classes:
+        raise UserError(
+            f"The task has three inference classes, and the head of {source} has two. "
+            f"Use a three-class checkpoint, such as {THREE_WAY}."
+        )
+
+
 def _share(first: Ids, second: Ids, room: int) -> tuple[Ids, Ids]:
     """Shortens two texts to `room` tokens. The second gives way only beyond half of it."""
     second = second[: max(room // 2, room - len(first))]
@@ -60,14 +70,14 @@ class TextFormat:
 
     def __init__(self, manifest: Manifest, tokenizer: Tokenizer, *, paired: bool = False) -> None:
         self.scoring, self.tokenizer, self.paired = manifest.scoring, tokenizer, paired
-        reading = manifest.reading if self.scoring.head == "embedding" else Reading()
+        embedder = manifest.reading if self.scoring.head == "embedding" else EmbedderSettings()
         positions = manifest.encoder.max_positions
-        self.prompt, self.limit = reading.prompt, min(positions, reading.max_tokens or positions)
+        self.prompt, self.limit = embedder.prompt, min(positions, embedder.max_tokens or positions)
         self.bos, self.eos = tokenizer.bos, tokenizer.eos
         self.between = (self.eos,) * manifest.encoder.separators
         self._pair_room = self.limit - 2 - len(self.between)
         # The tokens left for a row's texts.
-        self.room = self.limit - 2 if reading.max_tokens and not paired else self._pair_room
+        self.room = self.limit - 2 if embedder.max_tokens and not paired else self._pair_room
         # Whether `encode` gives other ids than those in binarized data.
         self.edits_text = bool(self.prompt)
 

@@ -39,7 +39,7 @@ class HubTask:
 
     @cached_property
     def label_dictionary(self) -> Any:
-        """The labels as a fairseq `Dictionary`, in which they follow `nspecial` special symbols."""
+        """Gives the labels as a fairseq `Dictionary`, after its `nspecial` special symbols."""
         from fairseq.data import Dictionary  # Slow to import, and nothing else here needs it.
 
         dictionary = Dictionary()
@@ -90,7 +90,7 @@ class HubInterface(nn.Module):
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """The labels, in the order of `predict_proba`'s columns."""
+        """Gives the labels, in the order of `predict_proba`'s columns."""
         return self._labeller().labels
 
     @cached_property

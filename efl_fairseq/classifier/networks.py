@@ -5,7 +5,12 @@ from typing import TypeVar
 
 import torch
 
-from efl_fairseq.classifier.formulation import Formulation, PromptFormulation, formulate_for
+from efl_fairseq.classifier.formulation import (
+    Formulation,
+    PromptFormulation,
+    check_inference_classes,
+    formulate_for,
+)
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.device import DTYPES
 from efl_fairseq.network.int8 import quantize
@@ -25,7 +30,7 @@ def head_outputs(
     manifest: Manifest, formulation: Formulation, source: str
 ) -> int | Sequence[Sequence[int]]:
     """Returns the `outputs` of the checkpoint's head, and refuses a task that it cannot answer."""
-    head, spec = formulation.scoring.head, formulation.spec
+    head = formulation.scoring.head
     if head not in manifest.heads:
         cure = (
             "Use a checkpoint trained on NLI whose id2label names its classes, such as "
@@ -36,11 +41,8 @@ def head_outputs(
         raise UserError(f"{source} has no {head} head. {cure}")
     if isinstance(formulation, PromptFormulation):
         return formulation.words
-    if head == "entailment" and spec.is_inference and spec.outputs > manifest.heads[head]:
-        raise UserError(
-            f"The task has three inference classes, and the head of {source} has two. "
-            "Use a three-class checkpoint, such as roberta.large.mnli."
-        )
+    if head == "entailment":
+        check_inference_classes(formulation.spec, manifest.heads[head], source)
     return manifest.heads[head]
 
 
@@ -67,7 +69,7 @@ def build_network(
     return kind(manifest.encoder, manifest.scoring.head, outputs, manifest.reading.pooling)
 
 
-def ready(
+def for_prediction(
     network: Network,
     checkpoint: Checkpoint,
     device: torch.device,

@@ -28,16 +28,16 @@ from efl_fairseq.zoo import folder as names
 from efl_fairseq.zoo.card import CardPart, model_card, usage_of
 from efl_fairseq.zoo.checksums import (
     MANIFEST,
-    Record,
+    ModelRecord,
     checksum,
-    reading_record,
+    damaged_if_malformed,
     weights_checksum,
     write_record,
 )
 from efl_fairseq.zoo.folder import Checkpoint, Form, ModelFolder, check_output
+from efl_fairseq.zoo.hf_hub import Repository
 from efl_fairseq.zoo.manifest import DIGESTS, Calibration, Origin
 from efl_fairseq.zoo.resolve import find_model
-from efl_fairseq.zoo.sharing import Repository
 
 logger = logging.getLogger(__name__)
 
@@ -116,13 +116,7 @@ def card_parts(scorer: Scorer) -> list[CardPart]:
     if isinstance(scorer, FineTuned):
         return [CardPart.of_network(s.manifest) for s in (scorer, scorer.embedder) if s]
     parts = cast(Frozen, scorer).parts.values()
-    return [CardPart(part.name, part.role, _origin(part)) for part in parts]
-
-
-def _origin(part: Part) -> Origin | None:
-    if isinstance(part, PackedPart):
-        return part.checkpoint.manifest.origin
-    return cast(LibraryPart, part).origin
+    return [CardPart(part.name, part.role, part.origin) for part in parts]
 
 
 def _without_paths(log: str) -> str:
@@ -206,7 +200,7 @@ def _write_frozen(
 
 def _write_library_part(part: Part, place: Path, form: Form) -> dict[str, Any]:
     """Writes a part that another library runs, and returns what the record must say of it."""
-    origin = _origin(part)
+    origin = part.origin
     if form == "slim" and origin:
         return {"origin": asdict(origin), "borrowed": _library_checksum(part)}
     if form == "slim":
@@ -227,9 +221,9 @@ def _library_checksum(part: Part) -> str:
 
 @dataclass(frozen=True)
 class Stored:
-    """What a model says of itself, without its weights. A bare checkpoint has no `spec`."""
+    """Holds what a model says of itself, without its weights. A bare checkpoint has no `spec`."""
 
-    record: Record
+    record: ModelRecord
     spec: TaskSpec | None
     calibration: Calibration
     about: Mapping[str, Any]
@@ -243,24 +237,25 @@ class Stored:
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        return cls.of(ModelFolder.open(path).record if path.is_file() else Record.read(path))
+        return cls.of(ModelFolder.open(path).record if path.is_file() else ModelRecord.read(path))
 
     @classmethod
-    def of(cls, record: Record) -> Self:
+    def of(cls, record: ModelRecord) -> Self:
+        """Takes the entries that a model of any kind has in its record."""
         body = record.body
-        with reading_record(record.folder / MANIFEST):
+        with damaged_if_malformed(record.folder / MANIFEST):
             spec = TaskSpec.from_dict(body["spec"]) if body["spec"] else None
             calibration, digests = Calibration(**body["calibration"]), body["trained_on"].split()
             return cls(record, spec, calibration, dict(body["about"]), frozenset(digests))
 
     @property
     def frozen(self) -> bool:
-        """Whether it is made of frozen parts and heads, and is not one fine-tuned network."""
+        """Tells whether it is made of frozen parts and heads, and not one fine-tuned network."""
         return "frozen" in self.record.body
 
     @property
     def parts(self) -> dict[str, dict[str, Any]]:
-        """The role, name and folder of each part of a frozen model."""
+        """Gives the role, name and folder of each part of a frozen model."""
         return {Path(part["folder"]).name: part for part in self.record.body["parts"]}
 
     def rows(self) -> tuple[Example, ...] | None:

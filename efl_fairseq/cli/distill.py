@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     from efl_fairseq.classifier import storing
     from efl_fairseq.network.device import training_device
     from efl_fairseq.training.distill import distill
-    from efl_fairseq.training.job import open_job, settle, work_folder
+    from efl_fairseq.training.job import open_job, start_or_resume, work_folder
     from efl_fairseq.training.options import Options
     from efl_fairseq.training.pseudo_labels import unlabelled_pool
     from efl_fairseq.zoo.folder import check_output
@@ -58,15 +58,9 @@ def run(args: argparse.Namespace) -> None:
     with work_folder(args.output, overwrite=args.overwrite) as work:
         options = replace(options, folder=work, owns_process=True)
         with open_job(options, device, args.precision) as job:
-            asked = (
-                texts,
-                spec,
-                teacher.about,
-                sorted(teacher.trained_on),
-                args.student,
-                args.epochs,
-            )
-            settle(job, asked, options, len(texts))
+            teaching = spec, teacher.about, sorted(teacher.trained_on)
+            asked = texts, teaching, args.student, args.epochs
+            start_or_resume(job, asked, options, len(texts))
             student = distill(job, teacher, texts, args.student, args.epochs)
             storing.save(
                 student,

@@ -34,7 +34,7 @@ MOST_TOKENS = MOST_CHARACTERS // 2
 Texts = Mapping[str, tuple[Spans, Spans]]
 
 
-class Reader(NamedTuple):
+class GraphEncoder(NamedTuple):
     """An encoder that has a say in an answer, and the most tokens that it takes of one text."""
 
     network: Network
@@ -51,12 +51,12 @@ def graph_of(classifier: Classifier) -> "Graph":
 
 
 class Graph(nn.Module, ABC):
-    """Takes the tokens of each of `readers`, the main one first, and gives its `outputs`."""
+    """Takes the tokens of each of `encoders`, the main one first, and gives its `outputs`."""
 
-    def __init__(self, classifier: Classifier, readers: Mapping[str, Reader]) -> None:
+    def __init__(self, classifier: Classifier, encoders: Mapping[str, GraphEncoder]) -> None:
         super().__init__()
-        self.classifier, self.readers = classifier, readers
-        self.networks = nn.ModuleList(reader.network for reader in readers.values())
+        self.classifier, self.encoders = classifier, encoders
+        self.networks = nn.ModuleList(encoder.network for encoder in encoders.values())
         # A regression model gives its value in place of probabilities.
         self.outputs = ("probabilities", "status", "chosen")[: 3 if classifier.labels else 2]
 
@@ -65,8 +65,8 @@ class Graph(nn.Module, ABC):
 
     def forward(self, *tokens: Tensor) -> tuple[Tensor, ...]:
         texts = {
-            name: texts_in(ids, reader.formulation.tokenizer)
-            for (name, reader), ids in zip(self.readers.items(), tokens, strict=True)
+            name: texts_in(ids, encoder.formulation.tokenizer)
+            for (name, encoder), ids in zip(self.encoders.items(), tokens, strict=True)
         }
         # A tokenizer may drop what it does not know, so a text is empty only if all find it so.
         sides = range(1 + self.classifier.spec.pair)
@@ -98,11 +98,11 @@ class FineTunedGraph(Graph):
         if scorer.manifest.scoring.head == "prompt":
             raise UserError(PROMPT_REFUSAL)
         self.scorers = {name: s for name, s in ((MAIN, scorer), (EMBEDDER, scorer.embedder)) if s}
-        readers = {
-            name: Reader(s.network, s.formulation, s.formulation.room)
+        encoders = {
+            name: GraphEncoder(s.network, s.formulation, s.formulation.room)
             for name, s in self.scorers.items()
         }
-        super().__init__(classifier, readers)
+        super().__init__(classifier, encoders)
 
     def scores(self, texts: Texts) -> Scores:
         embedded = torch.empty(0, 0)
@@ -118,7 +118,7 @@ class FineTunedGraph(Graph):
 
         def forward(candidates: Tensor | None) -> Tensor:
             batch = lay_out(scorer.formulation, *texts[name], candidates).batch
-            return scorer.network.finish(scorer.network.encoder.lower(batch, 0), batch)
+            return scorer.network.finish(scorer.network.encoder.states_after(batch, 0), batch)
 
         return scorer.combine(forward, embedded).blended
 
@@ -130,11 +130,11 @@ class FrozenGraph(Graph):
         parts = scorer.embedders if scorer.cascades and not scorer.effort else scorer.parts
         self.scorer = scorer
         self.parts = {name: _packed(parts[name]) for name in sorted(parts, key=ENTAILMENT.__ne__)}
-        readers = {
-            name: Reader(part.network, part.formulation(scorer.spec), MOST_TOKENS)
+        encoders = {
+            name: GraphEncoder(part.network, part.formulation(scorer.spec), MOST_TOKENS)
             for name, part in self.parts.items()
         }
-        super().__init__(classifier, readers)
+        super().__init__(classifier, encoders)
 
     def scores(self, texts: Texts) -> Scores:
         def read(parts: Mapping[str, Part], rows: Tensor | None) -> Features:

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from efl_fairseq.classifier.formulation import DescriptionFormulation, TextFormat
 from efl_fairseq.classifier.parts.chunks import FILL
-from efl_fairseq.network.packing import Batch, Block, Grid, View, attention_bias
+from efl_fairseq.network.packing import AttentionPattern, Batch, Block, Grid, attention_bias
 from efl_fairseq.zoo.tokenizer import Ids, Tokenizer
 
 # What `cell_text` replaces.
@@ -107,7 +107,7 @@ def chunked(first: Spans, second: Spans, room: int, prompt: int) -> tuple[Spans,
     return Spans(first.ids, whole.start + start, end - start), second.take(owner), shares
 
 
-class Layout(NamedTuple):
+class PackedRows(NamedTuple):
     batch: Batch
     sequences_a_row: int
 
@@ -121,7 +121,7 @@ def prompt_of(formulation: TextFormat) -> tuple[Ids, str]:
 
 def lay_out(
     formulation: TextFormat, first: Spans, second: Spans, candidates: Tensor | None = None
-) -> Layout:
+) -> PackedRows:
     """Packs some rows. `candidates` are the labels to ask about for each row, if not all."""
     (prompt, _), pair = prompt_of(formulation), formulation.paired
     bos, eos, pad = formulation.bos, formulation.eos, formulation.tokenizer.pad
@@ -154,7 +154,7 @@ def _table(rows: Sequence[Sequence[int]], padding: int) -> Tensor:
     return torch.tensor([[*row, *[padding] * (width - len(row))] for row in rows])
 
 
-def _branched(trunk: Tensor, labels: Tensor, table: Tensor, pad: int) -> Layout:
+def _branched(trunk: Tensor, labels: Tensor, table: Tensor, pad: int) -> PackedRows:
     """Adds the descriptions. `labels` is [rows, sequences a row, branches], padded with -1."""
     each, branches = int(labels.shape[1]), int(labels.shape[2])
     trunk, labels = trunk[:, None].expand(-1, each, -1).flatten(0, 1), labels.flatten(0, 1)
@@ -180,7 +180,7 @@ def _grid(real: Tensor) -> Grid:
 
 def _packed(
     tokens: Tensor, positions: Tensor, groups: Tensor, pad: int, reads: Tensor, each: int
-) -> Layout:
+) -> PackedRows:
     """Drops the padding. The first three are [sequences, cells], with padding anywhere.
 
     `reads` has the branch of each token that is read, or -1. All of those stand at position 0.
@@ -193,4 +193,5 @@ def _packed(
     everything = Block(keys, keys, attention_bias(cells, cells, real, share))
     last = Block(keys, _grid(asking), attention_bias(reads, cells, real, share))
     rows = (positions == 0).nonzero()[:, 0]
-    return Layout(Batch(tokens, positions, View((everything,)), View((last,), rows)), each)
+    patterns = AttentionPattern((everything,)), AttentionPattern((last,), rows)
+    return PackedRows(Batch(tokens, positions, *patterns), each)

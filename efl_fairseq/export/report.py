@@ -98,7 +98,7 @@ def require_close(gap: float) -> None:
         )
 
 
-class Report:
+class ExportRecord:
     """What an export says of itself. It keeps no hold on the model's weights.
 
     `classifier` and `parts` must be what was exported, where that is less than the whole model.

@@ -58,8 +58,8 @@ from transformers import pipeline
 
 about = json.loads(Path("exported/export.json").read_bytes())
 classify = pipeline("zero-shot-classification", model="exported")
-found = classify("Some text.", about["descriptions"], hypothesis_template="{{}}"{more})
-label = about["labels"][about["descriptions"].index(found["labels"][0])]
+ranked = classify("Some text.", about["descriptions"], hypothesis_template="{{}}"{more})
+label = about["labels"][about["descriptions"].index(ranked["labels"][0])]
 """
 PLAIN = """\
 from transformers import pipeline
@@ -92,7 +92,8 @@ def export(
     if spec.value_range:
         remark = f"{remark} Its score is a share of the model's range, from 0 to 1.".strip()
     parts = [CardPart.of_network(held.manifest)]
-    report.Report(exported, parts, {"to": "hf"}, _usage(held), remark).write(folder, agreement)
+    record = report.ExportRecord(exported, parts, {"to": "hf"}, _usage(held), remark)
+    record.write(folder, agreement)
     return agreement, remark
 
 

@@ -101,7 +101,7 @@ class Check:
     """Runs a written export against the model's answers, once the model has left memory."""
 
     folder: Path
-    record: report.Report
+    record: report.ExportRecord
     spec: TaskSpec
     probes: Mapping[Example, Answer]
     samples: Sequence[Example]
@@ -125,7 +125,7 @@ def export(
     graph, spec, readers = graph_of(classifier), classifier.spec, {}
     files: dict[str, str] = {}
     plan: dict[nn.Linear, tuple[Tensor | None, Tensor | None]] = {}
-    for name, encoder in graph.readers.items():
+    for name, encoder in graph.encoders.items():
         prefix = f"{name}_" if files else ""
         reader = graph_tokenizer(encoder.formulation, encoder.most_tokens, pair=spec.pair)
         readers[f"{prefix}tokens"], files[f"{prefix}tokens"] = reader, f"{prefix}tokenizer.json"
@@ -140,7 +140,7 @@ def export(
     onnx_file.write(graph, traced, graph.outputs, folder, plan)
 
     fields = {"to": "onnx", "precision": "int8" if int8 else "fp32", "tokenizers": files}
-    record = report.Report(
+    record = report.ExportRecord(
         without_estimate(classifier) if int8 else classifier,
         card_parts(classifier.scorer),
         fields | {"statuses": STATUSES},

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from efl_fairseq.network.families import FAMILIES, EncoderConfig
-from efl_fairseq.network.packing import Batch, View, split
+from efl_fairseq.network.packing import AttentionPattern, Batch, split
 
 # MPNet's, which its configuration does not state.
 OFFSET_BUCKETS, FARTHEST_OFFSET = 32, 128
@@ -44,15 +44,15 @@ class OffsetBias(nn.Module):
         self.weight = nn.Parameter(torch.empty(OFFSET_BUCKETS, config.attention_heads))
         self.register_buffer("buckets", _offset_buckets(config.max_positions), persistent=False)
 
-    def forward(self, view: View, positions: Tensor) -> View:
+    def forward(self, pattern: AttentionPattern, positions: Tensor) -> AttentionPattern:
         blocks = []
-        for block in view.blocks:
+        for block in pattern.blocks:
             queries, keys = block.bias.shape[2:]
             added = functional.embedding(self.buckets[:queries, :keys], self.weight)
             # A GPU's fused attention takes only a bias whose last stride is 1.
             bias = block.bias + added.permute(2, 0, 1).contiguous()
             blocks.append(replace(block, bias=bias, masked=True))
-        return replace(view, blocks=tuple(blocks))
+        return replace(pattern, blocks=tuple(blocks))
 
 
 def _distance_rows(config: EncoderConfig) -> Tensor:
@@ -79,20 +79,20 @@ class RelativePositions(nn.Module):
         self.register_buffer("rows", _distance_rows(config), persistent=False)
         self._row_list: list[int] = self.rows.tolist()
 
-    def forward(self, view: View, positions: Tensor) -> View:
-        """Adds the rows that the view's distances need, and each query and key's place in them."""
-        reach = self.farthest if view.reach is None else view.reach
+    def forward(self, pattern: AttentionPattern, positions: Tensor) -> AttentionPattern:
+        """Adds the rows that the distances need, and each query and key's place in them."""
+        reach = self.farthest if pattern.reach is None else pattern.reach
         first, last = (self._row_list[self.farthest + end] for end in (-reach, reach))
-        asking = positions if view.rows is None else positions.index_select(0, view.rows)
-        queries = split(asking, [block.queries for block in view.blocks])
-        keys = split(positions, [block.keys for block in view.blocks])
+        asking = positions if pattern.rows is None else positions.index_select(0, pattern.rows)
+        queries = split(asking, [block.queries for block in pattern.blocks])
+        keys = split(positions, [block.keys for block in pattern.blocks])
         blocks = []
-        for block, query, key in zip(view.blocks, queries, keys, strict=True):
+        for block, query, key in zip(pattern.blocks, queries, keys, strict=True):
             distance = block.queries.spread(query)[:, :, None] - block.keys.spread(key)[:, None]
             index = self.rows[distance + self.farthest] - first
             blocks.append(replace(block, distances=index[:, None]))
         table = self.norm(self.weight[first : last + 1])
-        return replace(view, blocks=tuple(blocks), table=table, first_row=first)
+        return replace(pattern, blocks=tuple(blocks), table=table, first_row=first)
 
 
 class TokenTypes(nn.Module):
@@ -132,6 +132,6 @@ class Embeddings(nn.Module):
             x = x + self.positions(batch.positions + self.first_position)
         return self.dropout(self.norm(x if self.types is None else x + self.types(batch)))
 
-    def placed(self, view: View, batch: Batch) -> View:
-        """Adds to a view what the family's attention knows of distances. All layers share it."""
-        return view if self.offsets is None else self.offsets(view, batch.positions)
+    def with_distances(self, pattern: AttentionPattern, batch: Batch) -> AttentionPattern:
+        """Adds what the family's attention knows of distances. All layers share the result."""
+        return pattern if self.offsets is None else self.offsets(pattern, batch.positions)

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from efl_fairseq.network.embeddings import Embeddings, RelativePositions
 from efl_fairseq.network.families import EncoderConfig
-from efl_fairseq.network.packing import Batch, Block, View, split
+from efl_fairseq.network.packing import AttentionPattern, Batch, Block, split
 
 
 class Layer(nn.Module):
@@ -42,18 +42,18 @@ class Layer(nn.Module):
         both = torch.stack([self.query(table), keys]) * (3 * self.head_width) ** -0.5
         return both.unflatten(2, (self.heads, -1)).transpose(1, 2).contiguous()
 
-    def forward(self, x: Tensor, view: View) -> Tensor:
+    def forward(self, x: Tensor, pattern: AttentionPattern) -> Tensor:
         """Takes every token's state, and returns the next state of those that are queries."""
-        key_values = split(self.key_value(x), [block.keys for block in view.blocks])
-        if view.rows is not None:
-            x = x.index_select(0, view.rows)
-        queries = split(self.query(x), [block.queries for block in view.blocks])
-        table = view.table
+        key_values = split(self.key_value(x), [block.keys for block in pattern.blocks])
+        if pattern.rows is not None:
+            x = x.index_select(0, pattern.rows)
+        queries = split(self.query(x), [block.queries for block in pattern.blocks])
+        table = pattern.table
         if table is not None and self.projected is not None:
-            table = self.projected.narrow(2, view.first_row, table.shape[0])
+            table = self.projected.narrow(2, pattern.first_row, table.shape[0])
         elif table is not None:
             table = self.project(table)
-        blocks = zip(queries, key_values, view.blocks, strict=True)
+        blocks = zip(queries, key_values, pattern.blocks, strict=True)
         parts = [self._attend(*part, table) for part in blocks]
         mixed = torch.cat(parts) if len(parts) > 1 else parts[0]
         x = self.attended_norm(self.dropout(self.attended(mixed)).add_(x))
@@ -99,24 +99,24 @@ class Encoder(nn.Module):
                 assert isinstance(layer, Layer)
                 layer.projected = layer.project(table)
 
-    def climb(
+    def layer_outputs(
         self, x: Tensor, batch: Batch, start: int = 0, *, reads_only: bool = False
     ) -> Iterator[Tensor]:
         """Yields the output of each layer, given the states `x` after `start` layers.
 
         With `reads_only`, the last layer's output has only the tokens that a head reads.
         """
-        view = self.embeddings.placed(batch.everything, batch)
+        pattern = self.embeddings.with_distances(batch.everything, batch)
         for index in range(start, len(self.layers)):
             if reads_only and index == len(self.layers) - 1:
-                view = self.embeddings.placed(batch.reads_only, batch)
-            x = self.layers[index](x, view)
+                pattern = self.embeddings.with_distances(batch.reads_only, batch)
+            x = self.layers[index](x, pattern)
             yield x
 
-    def lower(self, batch: Batch, stop: int) -> Tensor:
+    def states_after(self, batch: Batch, stop: int) -> Tensor:
         """Returns every token's state after `stop` layers: [tokens, width]."""
         x = self.embeddings(batch)
-        outputs = self.climb(x, batch)
+        outputs = self.layer_outputs(x, batch)
         for _ in range(stop):
             x = next(outputs)
         return x

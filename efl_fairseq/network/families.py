@@ -90,16 +90,16 @@ class EncoderConfig:
 
     @property
     def separators(self) -> int:
-        """How many separators stand between the two texts of a pair."""
+        """Counts the separators between the two texts of a pair."""
         return FAMILIES[self.family].separators if self.separator is None else 1
 
     @property
     def multilingual(self) -> bool:
-        """Whether it reads other languages than English."""
+        """Tells whether it reads other languages than English."""
         # Older folders do not say. XLM-R's vocabulary is five times an English one.
         return self.vocabulary > 100_000 if self.other_languages is None else self.other_languages
 
     @property
     def layer_flops(self) -> int:
-        """The matrix-product operations of one token in one layer, attention left out."""
+        """Counts the matrix-product operations of one token in one layer, attention left out."""
         return 2 * self.width * (4 * self.width + 2 * self.hidden_width)

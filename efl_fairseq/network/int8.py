@@ -107,7 +107,7 @@ def _input_peaks(network: Network, sample: TokenSequence) -> dict[nn.Module, Ten
 
     layers = network.encoder.layers
     hooks = [m.register_forward_pre_hook(note) for m in layers.modules() if type(m) is nn.Linear]
-    network.encoder.lower(network.pack([sample]), len(layers))
+    network.encoder.states_after(network.pack([sample]), len(layers))
     for hook in hooks:
         hook.remove()
     return peaks

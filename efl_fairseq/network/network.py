@@ -9,14 +9,56 @@ from torch.nn import functional
 
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.encoder import Encoder
-from efl_fairseq.network.families import EncoderConfig
-from efl_fairseq.network.heads import ClassHead, EmbeddingHead, WordHead
+from efl_fairseq.network.families import FAMILIES, EncoderConfig
 from efl_fairseq.network.packing import Batch, TokenSequence, by_length, pack, text_means
 
 # Enough rows for matrix products to reach their full rate, and no more.
 # Training on a CPU takes fewer, since it keeps about 2 MB a token for the backward pass.
 CPU_TRAINING_TOKENS, CPU_TOKENS, GPU_TOKENS = 1024, 2000, 16384
 CACHE_BYTES = 1 << 30
+
+
+class ClassHead(nn.Module):
+    """Classifies the first token's state. As an entailment head, its last class is entailment."""
+
+    def __init__(self, config: EncoderConfig, classes: int) -> None:
+        super().__init__()
+        self.dense = nn.Linear(config.width, config.width)
+        self.activation = FAMILIES[config.family].head_activation
+        self.out = nn.Linear(config.width, classes)
+
+    def forward(self, x: Tensor, embeddings: Tensor) -> Tensor:
+        return self.out(self.activation(self.dense(x)))
+
+
+class EmbeddingHead(nn.Module):
+    """Classifies the direction of a text's pooled state, with one linear layer."""
+
+    def __init__(self, config: EncoderConfig, classes: int) -> None:
+        super().__init__()
+        self.out = nn.Linear(config.width, classes)
+        # Features of unit variance let this layer learn at the encoder's rate.
+        self.gain = config.width**0.5
+
+    def forward(self, x: Tensor, embeddings: Tensor) -> Tensor:
+        return self.out(self.gain * functional.normalize(x, dim=1))
+
+
+class WordHead(nn.Module):
+    """Asks the language-model head about a few words. A word scores the mean of its pieces."""
+
+    def __init__(self, config: EncoderConfig, words: Sequence[Sequence[int]]) -> None:
+        super().__init__()
+        self.dense = nn.Linear(config.width, config.width)
+        self.norm = nn.LayerNorm(config.width, config.norm_eps)
+        self.bias = nn.Parameter(torch.empty(config.vocabulary))
+        self.pieces = [piece for word in words for piece in word]
+        self.lengths = [len(word) for word in words]
+
+    def forward(self, x: Tensor, embeddings: Tensor) -> Tensor:
+        x = self.norm(functional.gelu(self.dense(x)))
+        logits = functional.linear(x, embeddings[self.pieces].to(x.dtype), self.bias[self.pieces])
+        return torch.stack([word.mean(1) for word in logits.split(self.lengths, dim=1)], dim=1)
 
 
 class States(NamedTuple):
@@ -148,17 +190,17 @@ class Network(nn.Module):
 
         def step(chosen: list[TokenSequence], batch: Batch) -> list[Tensor]:
             if self.training and self.frozen_layers:
-                x = self._remembered(chosen)
+                x = self._frozen_states(chosen)
             else:
-                x = self.encoder.lower(batch, self.frozen_layers)
+                x = self.encoder.states_after(batch, self.frozen_layers)
             return [self.finish(x, batch, vectors=vectors)]
 
         return self.in_batches(sequences, step)[0]
 
     def finish(self, x: Tensor, batch: Batch, *, vectors: bool = False) -> Tensor:
         """Takes the frozen layers' output, and returns the logits or the vectors."""
-        outputs = self.encoder.climb(x, batch, self.frozen_layers, reads_only=not self._averages)
-        for output in outputs:
+        start, reads_only = self.frozen_layers, not self._averages
+        for output in self.encoder.layer_outputs(x, batch, start, reads_only=reads_only):
             x = output
         return self._top(x, batch, vectors=vectors)
 
@@ -178,7 +220,8 @@ class Network(nn.Module):
         assert rows is not None
         whole = self._averages or self.config.layers in mean_layers
         means, reads = [], [x.index_select(0, rows)[:, :0].float()]
-        for number, output in enumerate(self.encoder.climb(x, batch, reads_only=not whole), 1):
+        outputs = self.encoder.layer_outputs(x, batch, reads_only=not whole)
+        for number, output in enumerate(outputs, 1):
             if number in mean_layers:
                 means.append(text_means(output, batch))
             if number in read_layers:
@@ -191,15 +234,15 @@ class Network(nn.Module):
         """Returns the output of the embeddings and of each layer, each [all tokens, width]."""
         batch = self.pack(sequences)
         x = self.encoder.embeddings(batch)
-        return [x, *self.encoder.climb(x, batch)]
+        return [x, *self.encoder.layer_outputs(x, batch)]
 
     @torch.no_grad()
-    def _remembered(self, sequences: Sequence[TokenSequence]) -> Tensor:
+    def _frozen_states(self, sequences: Sequence[TokenSequence]) -> Tensor:
         """Returns the frozen layers' output, kept by whole sequence: a text sees its labels."""
         new = [sequence for sequence in sequences if sequence not in self._cache]
         fresh: dict[TokenSequence, Tensor] = {}
         if new:
-            states = self.encoder.lower(self.pack(new), self.frozen_layers)
+            states = self.encoder.states_after(self.pack(new), self.frozen_layers)
             fresh = dict(zip(new, states.split([len(s) for s in new]), strict=True))
             if self._cache_bytes + states.nbytes <= CACHE_BYTES:
                 self._cache.update(fresh)

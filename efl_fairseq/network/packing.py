@@ -83,12 +83,12 @@ class Block:
     bias: Tensor  # [B, 1, queries, keys]
     # False if the bias is all zero. FlashAttention runs only when none is passed.
     masked: bool = True
-    # For DeBERTa, the row of `View.table` for each query and key: [B, 1, queries, keys].
+    # For DeBERTa, the row of the pattern's `table` for each query and key: [B, 1, queries, keys].
     distances: Tensor | None = None
 
 
 @dataclass(frozen=True)
-class View:
+class AttentionPattern:
     """Says which tokens are queries in attention, and what each may see."""
 
     blocks: tuple[Block, ...]
@@ -100,12 +100,12 @@ class View:
 
 @dataclass(frozen=True)
 class Batch:
-    """Packed sequences on a device, with a view for all tokens and one for those that are read."""
+    """Holds packed sequences, and the attention patterns of all tokens and of those read."""
 
     tokens: Tensor  # [N]
     positions: Tensor  # [N]
-    everything: View
-    reads_only: View
+    everything: AttentionPattern
+    reads_only: AttentionPattern
 
 
 def pack(
@@ -138,8 +138,8 @@ def pack(
         everything.append(Block(keys, keys, attention_bias(key, key, real, share), masked))
         reads_only.append(Block(keys, queries, attention_bias(read, key, real, share), masked))
     reach = int(arrays[1].max())
-    views = View(tuple(everything), None, reach), View(tuple(reads_only), reads, reach)
-    return Batch(tokens, positions, *views)
+    of_all = AttentionPattern(tuple(everything), None, reach)
+    return Batch(tokens, positions, of_all, AttentionPattern(tuple(reads_only), reads, reach))
 
 
 def _cells(lengths: Sequence[int]) -> list[np.ndarray]:

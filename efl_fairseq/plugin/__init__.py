@@ -3,7 +3,7 @@
 task.py          the task `entailment_fewshot`, with its options in task_options.py
 criterions.py    the criterions `entailment_fewshot` and `contrastive_fewshot`
 model.py         the model `efl_roberta`, and an architecture for each checkpoint of the zoo
-datasets.py      the training items; uca_dataset.py adds the augmented ones
+datasets.py      the training items, and the UCA dataset that adds augmented ones
 binarized.py     the data folder that the task reads
 save_folder.py   the checkpoints and the model that a run leaves
 patches/         repairs to fairseq itself

@@ -39,7 +39,7 @@ _binary_loss = partial(functional.binary_cross_entropy_with_logits, reduction="n
 
 @dataclass
 class EntailmentFewshotCriterionConfig(FairseqDataclass):
-    """It has no options: the kind of loss follows from the data and the task's options."""
+    """Holds no options, since the kind of loss follows from the data and the task's options."""
 
 
 @register_criterion("entailment_fewshot", dataclass=EntailmentFewshotCriterionConfig)
@@ -164,7 +164,7 @@ def metric_names(spec: TaskSpec) -> list[str]:
 
 @dataclass
 class ContrastiveFewshotCriterionConfig(FairseqDataclass):
-    """It has no options."""
+    """Holds no options."""
 
 
 @register_criterion(CONTRASTIVE, dataclass=ContrastiveFewshotCriterionConfig)

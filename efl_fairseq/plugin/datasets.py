@@ -1,4 +1,4 @@
-"""The datasets that turn a split's rows into the items that a criterion reads."""
+"""The datasets that turn a split's rows into the items that a criterion reads, UCA's among them."""
 
 import random
 import statistics
@@ -17,6 +17,7 @@ from efl_fairseq.corpus.sampling import strata
 from efl_fairseq.corpus.spec import NEGATIVES, TaskSpec, draws_negatives
 from efl_fairseq.network.packing import TokenSequence
 from efl_fairseq.plugin.binarized import Split
+from efl_fairseq.uca.augmenter import Augmenter, UcaConfig
 from efl_fairseq.zoo.tokenizer import Ids
 
 
@@ -165,3 +166,38 @@ def hard_candidates(
     logits[:, [*map(spec.labels.index, embedder.labels)]] = embedder.scores(rows).logits
     logits[indicators([row.label for row in rows], spec.labels)] = torch.inf
     return [tuple(row) for row in logits.topk(size).indices.tolist()]
+
+
+class UcaDataset(ItemDataset):
+    """Appends augmented rows. Each depends only on the seed, the epoch and its index."""
+
+    def __init__(self, dataset: EntailmentDataset, config: UcaConfig, seed: int) -> None:
+        self.dataset, self.split, self.seed, self.epoch = dataset, dataset.split, seed, 1
+        formulation = dataset.formulation
+        self.augmenter = Augmenter(
+            config,
+            dataset.split.examples,
+            formulation.spec,
+            entailment_head=formulation.scoring.head == "entailment",
+        )
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+        self.dataset.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        return len(self.dataset) + len(self.augmenter)
+
+    def __getitem__(self, index: int) -> Item:
+        if index < len(self.dataset):
+            return self.dataset[index]
+        row = self.augmenter.row(self.seed, self.epoch, index - len(self.dataset))
+        formulation = self.dataset.formulation
+        ids = formulation.encode(row.example)
+        if row.entails is None:
+            return self.dataset.item(ids, row.example, index)
+        if formulation.spec.is_inference:
+            (sequence,) = formulation.sequences(*ids)
+        else:
+            sequence = formulation.pair(*ids)
+        return self.dataset.pair_item(sequence, row.example, entails=row.entails)

@@ -21,6 +21,7 @@ from efl_fairseq.plugin.datasets import (
     EntailmentDataset,
     ItemDataset,
     ShortlistDataset,
+    UcaDataset,
     hard_candidates,
     training_dataset,
 )
@@ -33,7 +34,6 @@ from efl_fairseq.plugin.task_options import (
     choose_start,
     open_embedder,
 )
-from efl_fairseq.plugin.uca_dataset import UcaDataset
 from efl_fairseq.zoo.folder import ModelFolder
 from efl_fairseq.zoo.manifest import Blend, Calibration, Manifest, Scoring
 from efl_fairseq.zoo.resolve import resolve
@@ -41,7 +41,7 @@ from efl_fairseq.zoo.resolve import resolve
 
 @register_task("entailment_fewshot", dataclass=EntailmentFewshotConfig)
 class EntailmentFewshotTask(FairseqTask):
-    """Loads the data, and settles how the model reads it.
+    """Loads the data, and decides how the model reads it.
 
     The `manifest` describes the model, and its `formulation` turns a row into token sequences and
     logits into label scores. Prediction builds the network and the formulation from the same
@@ -70,6 +70,7 @@ class EntailmentFewshotTask(FairseqTask):
         return cls(cfg)
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        """Checks the options and the data, and builds a model to train or to validate."""
         # Not a decorator, behind which fairseq would not find `from_checkpoint`.
         with plain_exit():
             if from_checkpoint:
@@ -125,6 +126,7 @@ class EntailmentFewshotTask(FairseqTask):
 
     @plain_exit()
     def load_dataset(self, split: str, combine: bool = False, **kwargs: Any) -> None:
+        """Loads a split. Only the one that is trained on gets negatives, shortlists or UCA."""
         cfg = self.save_folder.cfg if self.save_folder else None
         if cfg and split == cfg.dataset.train_subset:
             dataset = self._training_set(split, cfg)
@@ -140,7 +142,7 @@ class EntailmentFewshotTask(FairseqTask):
 
     @property
     def most_validation_rows(self) -> int:
-        """The size of the largest validation split, since fairseq adds up all their tallies."""
+        """Gives the largest validation split's size, since fairseq adds up all their tallies."""
         return max(self.data.rows[name] for name in self.datasets if name != self.train_split)
 
     @property

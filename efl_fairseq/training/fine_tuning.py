@@ -31,7 +31,7 @@ from efl_fairseq.network.device import training_device, training_precision
 from efl_fairseq.training import budget, holdout, hyperparameters
 from efl_fairseq.training.descriptions import best_descriptions
 from efl_fairseq.training.hyperparameters import Hyperparameters
-from efl_fairseq.training.job import Job, open_job, settle
+from efl_fairseq.training.job import Job, open_job, start_or_resume
 from efl_fairseq.training.options import Options
 from efl_fairseq.training.pseudo_labels import confident_rows, unlabelled_pool
 from efl_fairseq.training.recipes import RECIPES, Recipe
@@ -200,7 +200,8 @@ def _split_rows(
     minutes = _time_estimate(tuner, spec, ordered, most, unlabelled, job)
     if limit:
         count = fewest + bisect.bisect(range(fewest + 1, most + 1), limit, key=minutes)
-    count = settle(job, (ordered, spec, resolve(tuner.start).manifest.to_dict()), options, count)
+    inputs = ordered, spec, resolve(tuner.start).manifest.to_dict()
+    count = start_or_resume(job, inputs, options, count)
 
     if count < most or options.max_rows:
         budget.report_draw(ordered[:count], len(rows), spec)
@@ -283,7 +284,7 @@ def tuned_embedders(
         yield None
         return
     with open_job(options, device, precision) as job:
-        settle(job, (row_sets, spec, folder.manifest.to_dict()), options, len(row_sets[0]))
+        start_or_resume(job, (row_sets, spec, folder.manifest.to_dict()), options, len(row_sets[0]))
         logger.info("Tuning should take %s. The recipe instant does without.", time)
         # One child serves them all, since importing fairseq takes as long as a short run.
         tune = partial(_tune_each, replace(job, owns_process=True), start, spec, row_sets)

@@ -154,7 +154,7 @@ def open_job(options: Options, device: torch.device, precision: str) -> Iterator
         )
 
 
-def settle(job: Job, inputs: object, options: Options, rows: int) -> int:
+def start_or_resume(job: Job, inputs: object, options: Options, rows: int) -> int:
     """Clears the job's folder for a run on `rows` rows, and returns that number.
 
     If a stopped run there had the same `inputs` and `options`, it stays, and its own number of rows

@@ -59,7 +59,7 @@ def damaged(path: Path) -> UserError:
 
 
 @contextmanager
-def reading_record(path: Path) -> Iterator[None]:
+def damaged_if_malformed(path: Path) -> Iterator[None]:
     """Reports a record of the wrong shape as damaged."""
     try:
         yield
@@ -68,7 +68,7 @@ def reading_record(path: Path) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Record:
+class ModelRecord:
     """A folder's record, upgraded. `files` has each file's checksum, except in version 1."""
 
     folder: Path
@@ -76,9 +76,10 @@ class Record:
     files: Mapping[str, str] | None
 
     @classmethod
-    def read(cls, folder: Path) -> "Record":
+    def read(cls, folder: Path) -> "ModelRecord":
+        """Reads a folder's record, and refuses one that was damaged or changed."""
         body = FORMAT.read(folder / MANIFEST)
-        with reading_record(folder / MANIFEST):
+        with damaged_if_malformed(folder / MANIFEST):
             if not {"checksum", "files", "parts"} & set(body):
                 return cls(folder, upgrade(body), None)
             if body.pop("checksum") != checksum(body):

@@ -50,7 +50,7 @@ def rename(state: Mapping[str, Tensor], rules: Mapping[str, str]) -> dict[str, T
     return weights
 
 
-def finish(
+def assemble(
     source: str,
     config: EncoderConfig,
     weights: dict[str, Tensor],

@@ -28,10 +28,10 @@ from efl_fairseq.files import atomic_file, atomic_folder, check_replaceable, wri
 from efl_fairseq.zoo.card import CardPart, model_card, usage_of
 from efl_fairseq.zoo.checksums import (
     MANIFEST,
-    Record,
+    ModelRecord,
     checksum,
     damaged,
-    reading_record,
+    damaged_if_malformed,
     weights_checksum,
     write_record,
 )
@@ -78,20 +78,20 @@ class ModelFolder:
 
     path: Path
     manifest: Manifest
-    record: Record
+    record: ModelRecord
 
     @staticmethod
     def open(path: Path) -> "ModelFolder":
         """Opens a folder, or a file of fairseq's trainer. Of frozen parts, it opens the first."""
         if path.is_file():
             return _open_trainer_file(path)
-        record = Record.read(path)
+        record = ModelRecord.read(path)
         if "frozen" in record.body:
             first = path / record.body["parts"][0]["folder"]
             if not is_model(first):
                 raise UserError(f"{path} holds no encoder that can be tuned. Name another model.")
             return ModelFolder.open(first)
-        with reading_record(path / MANIFEST):
+        with damaged_if_malformed(path / MANIFEST):
             return ModelFolder(path, Manifest.from_dict(record.body), record)
 
     def weights(self) -> dict[str, Tensor]:
@@ -103,15 +103,12 @@ class ModelFolder:
         if self.record.files is None:
             self._check_without_checksums(weights)
         if borrowed := self.record.body["borrowed"]:
-            lent = self._lender()._stored_weights()
+            lent = _fetch(self.manifest.origin)._stored_weights()
             shared = {name: lent[name] for name in borrowed["tensors"] if name in lent}
             if weights_checksum(shared) != borrowed["checksum"]:
                 raise changed_origin(self.manifest.origin)
             weights |= shared
         return weights
-
-    def _lender(self) -> "ModelFolder":
-        return _fetch(self.manifest.origin)
 
     def _check_without_checksums(self, weights: Mapping[str, Tensor]) -> None:
         """Looks for what cannot be right in a version 1 folder."""
@@ -123,8 +120,9 @@ class ModelFolder:
             raise damaged(self.path / WEIGHTS)
 
     def tokenizer(self) -> Tokenizer:
+        """Reads the tokenizer, which a slim folder may borrow."""
         if vocabulary := (self.record.body["borrowed"] or {}).get("vocabulary"):
-            tokenizer = self._lender().tokenizer()
+            tokenizer = _fetch(self.manifest.origin).tokenizer()
             if tokenizer.fingerprint() != vocabulary:
                 raise changed_origin(self.manifest.origin)
             return tokenizer
@@ -163,9 +161,9 @@ class ModelFolder:
         with atomic_folder(path, overwrite=overwrite, like=self.path) as scratch:
             if self.manifest.blend:
                 self.embedder().copy_to(scratch / EMBEDDER)
-            self._write_own_files(scratch)
+            self._copy_files(scratch)
 
-    def _write_own_files(self, folder: Path) -> None:
+    def _copy_files(self, folder: Path) -> None:
         for name in (*MODEL_FILES, ROWS):
             if (self.path / name).is_file():
                 shutil.copyfile(self.path / name, folder / name)
@@ -194,7 +192,7 @@ class _TrainerFile(ModelFolder):
                     return tokenizer
         raise UserError(f"{self.path} lacks its tokenizer. Copy that of its data beside it.")
 
-    def _write_own_files(self, folder: Path) -> None:
+    def _copy_files(self, folder: Path) -> None:
         write_model(folder, self.manifest, self.state["model"], self.tokenizer())
 
 
@@ -212,8 +210,9 @@ def _open_trainer_file(file: Path) -> ModelFolder:
         if not is_model(file.parent):
             raise UserError(f"{file} has its weights in the folder that it came from. Give that.")
         return ModelFolder.open(file.parent)
-    with reading_record(file):
-        return _TrainerFile(file, Manifest.from_dict(body), Record(file.parent, body, None), state)
+    with damaged_if_malformed(file):
+        record = ModelRecord(file.parent, body, None)
+        return _TrainerFile(file, Manifest.from_dict(body), record, state)
 
 
 def _fetch(origin: Origin | None) -> ModelFolder:
@@ -251,7 +250,7 @@ def check_output(path: Path, *, overwrite: bool, option: str = "--overwrite") ->
 
 def _listed_files(path: Path) -> Mapping[str, str]:
     try:
-        return Record.read(path).files or {}
+        return ModelRecord.read(path).files or {}
     except UserError:  # A damaged model may be replaced too.
         return {}
 

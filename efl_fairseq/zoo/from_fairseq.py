@@ -11,8 +11,8 @@ import torch
 
 from efl_fairseq.errors import UserError
 from efl_fairseq.network.families import EncoderConfig
-from efl_fairseq.zoo.conversion import Converted, finish, rename
-from efl_fairseq.zoo.download import download
+from efl_fairseq.zoo.conversion import Converted, assemble, rename
+from efl_fairseq.zoo.hf_hub import download
 from efl_fairseq.zoo.tokenizer import TOKENIZER_FILES, JsonTokenizer, Tokenizer, load_tokenizer
 
 CHECKPOINT = "model.pt"
@@ -83,7 +83,7 @@ def convert(folder: Path, source: str) -> Converted:
         )
     except KeyError as error:
         raise UserError(f"{source} is not a RoBERTa or XLM-R checkpoint of fairseq's.") from error
-    return finish(source, config, weights, _tokenizer(folder, vocabulary), _MNLI_ORDER)
+    return assemble(source, config, weights, _tokenizer(folder, vocabulary), _MNLI_ORDER)
 
 
 def _tokenizer(folder: Path, vocabulary: int) -> Tokenizer:

@@ -59,7 +59,7 @@ def current_name(name: str, family: str) -> str:
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 
-def reading_rules(family: str) -> dict[str, str]:
+def renaming_rules(family: str) -> dict[str, str]:
     """Returns the rules for `conversion.rename`, on names that `current_name` gave."""
     embeddings, layer, head = _NAMES[family]
     rules = {re.escape(theirs): f"encoder.embeddings.{ours}" for ours, theirs in embeddings.items()}

@@ -15,7 +15,7 @@ DIGESTS = ("corrections", "unmeasured")
 
 @dataclass(frozen=True)
 class Scoring:
-    """How a model was trained to score its labels."""
+    """Says how a model was trained to score its labels."""
 
     head: str = "entailment"
     separate_passes: bool = False
@@ -23,8 +23,8 @@ class Scoring:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How a sentence encoder was made to read. `max_tokens` counts the special tokens too."""
+class EmbedderSettings:
+    """Says how a sentence encoder reads a text. `max_tokens` counts the special tokens too."""
 
     pooling: str = "mean"
     prompt: str = ""
@@ -33,7 +33,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Blend:
-    """`weight` is the embedder's share of a score. A `shortlist` of 0 asks about every label."""
+    """Gives an embedder the share `weight` of a score. A `shortlist` of 0 is every label."""
 
     weight: float
     shortlist: int = 0
@@ -45,7 +45,7 @@ class Blend:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A score becomes `score / temperature + offset` before it becomes a probability.
+    """Turns a score into `score / temperature + offset` before it becomes a probability.
 
     `offset` and `threshold`, the probability from which a label applies, are for multi-label tasks.
     """
@@ -89,7 +89,7 @@ class Manifest:
     calibration: Calibration = field(default_factory=Calibration)
     about: dict[str, Any] = field(default_factory=dict)
     trained_on: frozenset[str] = frozenset()
-    reading: Reading = field(default_factory=Reading)
+    reading: EmbedderSettings = field(default_factory=EmbedderSettings)
     origin: Origin | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -97,6 +97,7 @@ class Manifest:
 
     @classmethod
     def from_dict(cls, body: dict[str, Any]) -> "Manifest":
+        """Reads what `to_dict` gave, in this or any earlier release."""
         body = upgrade(body)
         encoder = EncoderConfig(**body["encoder"])
         if encoder.attention_heads < 1 or encoder.width % encoder.attention_heads:
@@ -112,7 +113,7 @@ class Manifest:
             calibration=Calibration(**body["calibration"]),
             about=dict(body["about"]),
             trained_on=frozenset(body["trained_on"].split()),
-            reading=Reading(**body["reading"]),
+            reading=EmbedderSettings(**body["reading"]),
             origin=Origin(**body["origin"]) if body["origin"] else None,
         )
 

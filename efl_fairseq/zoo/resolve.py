@@ -15,11 +15,10 @@ from efl_fairseq.files import atomic_folder
 from efl_fairseq.zoo import from_fairseq, from_hf
 from efl_fairseq.zoo.checksums import FORMAT
 from efl_fairseq.zoo.conversion import Converted
-from efl_fairseq.zoo.download import download, origin_of
 from efl_fairseq.zoo.folder import ModelFolder, is_model, write_model
-from efl_fairseq.zoo.hf_files import MODULES
+from efl_fairseq.zoo.from_hf import MODULES
+from efl_fairseq.zoo.hf_hub import download, download_model, origin_of
 from efl_fairseq.zoo.names import PINNED, hub_source
-from efl_fairseq.zoo.sharing import download_model
 
 logger = logging.getLogger(__name__)
 

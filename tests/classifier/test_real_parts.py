@@ -13,7 +13,7 @@ from efl_fairseq.classifier.parts.opening import open_library, open_part
 from efl_fairseq.classifier.parts.packed import PackedPart
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
-from efl_fairseq.zoo.download import download
+from efl_fairseq.zoo.hf_hub import download
 
 pytestmark = pytest.mark.skipif(not os.environ.get("EFL_REAL_MODELS"), reason="large downloads")
 

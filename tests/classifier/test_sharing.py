@@ -15,7 +15,7 @@ from huggingface_hub import ModelCard, constants
 from efl_fairseq import EntailmentClassifier, UserError
 from efl_fairseq.classifier.loading import load
 from efl_fairseq.classifier.storing import push_to_hub
-from efl_fairseq.zoo.checksums import Record, write_record
+from efl_fairseq.zoo.checksums import ModelRecord, write_record
 from efl_fairseq.zoo.folder import ModelFolder, read_weights
 from efl_fairseq.zoo.names import NAMED
 from efl_fairseq.zoo.resolve import resolve
@@ -133,7 +133,7 @@ def test_a_model_of_the_last_release_can_be_made_slim_by_its_zoo_names(embedders
     start = resolve("e5.base").load()
     about = {"converted_from": NAMED["e5.base"]}
     replace(start, manifest=replace(start.manifest, about=about)).save(tmp_path / "old")
-    record = Record.read(tmp_path / "old")
+    record = ModelRecord.read(tmp_path / "old")
     old = {name: x for name, x in record.body.items() if name not in ("origin", "borrowed")}
     write_record(tmp_path / "old", old, record.files)
 

@@ -74,7 +74,7 @@ def test_the_card_is_true_of_what_is_exported(efl, model_of, tmp_path):
 
 def test_xlmrs_real_tokenizer_is_carried_over():
     from efl_fairseq.export.report import TEXTS
-    from efl_fairseq.zoo.download import download
+    from efl_fairseq.zoo.hf_hub import download
     from efl_fairseq.zoo.tokenizer import load_tokenizer
 
     own = load_tokenizer(download("FacebookAI/xlm-roberta-base", weights=False))

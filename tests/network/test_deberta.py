@@ -49,7 +49,7 @@ def test_short_and_long_texts_score_as_in_transformers(deberta):
     theirs, rows = log_odds_in_transformers(deberta, texts), [*map(Example, texts)]
     part = open_part(str(deberta), "entailment", "cpu", "fp32")
     assert isinstance(part, PackedPart) and not part.multilingual
-    assert part.room(spec) - 4 < part.count_tokens(texts[2]) <= part.room(spec)
+    assert part.room(spec) - 4 < len(part.tokenize(rows)[2].ids[0]) <= part.room(spec)
     close(part.read(rows, spec)["logits"], theirs)
     close(part.read(rows[:1], spec)["logits"], theirs[:1])
     model = load(deberta, descriptions={"login": DESCRIPTION}, kind="multilabel", one_pass=False)

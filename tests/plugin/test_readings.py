@@ -12,8 +12,7 @@ from efl_fairseq import UserError
 from efl_fairseq.classifier.formulation import formulate_for
 from efl_fairseq.classifier.loading import load
 from efl_fairseq.plugin.binarized import Binarized
-from efl_fairseq.plugin.datasets import SampledPairsDataset, training_dataset
-from efl_fairseq.plugin.uca_dataset import UcaDataset
+from efl_fairseq.plugin.datasets import SampledPairsDataset, UcaDataset, training_dataset
 from efl_fairseq.uca.augmenter import UcaConfig
 from efl_fairseq.zoo.manifest import Scoring
 from efl_fairseq.zoo.resolve import resolve

@@ -10,7 +10,7 @@ from efl_fairseq import EflRobertaModel, UserError
 from efl_fairseq.classifier.loading import load
 from efl_fairseq.network.network import Network
 from efl_fairseq.network.packing import TokenSequence
-from efl_fairseq.zoo.download import download
+from efl_fairseq.zoo.hf_hub import download
 from efl_fairseq.zoo.resolve import resolve
 from efl_fairseq.zoo.tokenizer import knows_other_languages, load_tokenizer
 from tests.tiny import write_checkpoint, write_embedder

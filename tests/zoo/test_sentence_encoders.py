@@ -10,7 +10,7 @@ from efl_fairseq.classifier.networks import build_network
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.network.network import Network
 from efl_fairseq.zoo import from_hf
-from efl_fairseq.zoo.manifest import Reading, Scoring
+from efl_fairseq.zoo.manifest import EmbedderSettings, Scoring
 from tests.zoo.sentence_files import as_sentence_encoder
 
 TEXTS = ["My parcel is late.", "refund", "refund the charge please " * 45]
@@ -51,7 +51,7 @@ def test_the_files_of_the_newest_release_are_read_too(nli, tmp_path):
     folder = as_sentence_encoder(nli, tmp_path / "old", pooling=CLS, prompts=PROMPT)
     their_model(folder).save(str(tmp_path / "new"), create_model_card=False)
     reading = from_hf.convert(tmp_path / "new", "new").manifest.reading
-    assert reading == Reading("cls", "about this ", 64)
+    assert reading == EmbedderSettings("cls", "about this ", 64)
     torch.testing.assert_close(packed_vectors(tmp_path / "new"), their_vectors(folder))
 
 

@@ -16,7 +16,7 @@ import torch
 from efl_fairseq.benchmarks import catalogue, layouts
 from efl_fairseq.benchmarks.settings import Settings
 from efl_fairseq.benchmarks.speed import timing
-from efl_fairseq.benchmarks.splits import Places, Rows, draw
+from efl_fairseq.benchmarks.splits import Places, RunRows, draw
 from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.classifier.finetuned import FineTuned
 from efl_fairseq.classifier.loading import load
@@ -186,7 +186,7 @@ def _stock_options(model: ModelFolder) -> list[object]:
     ]
 
 
-def _write_stock_data(folder: Path, rows: Rows, model: ModelFolder) -> None:
+def _write_stock_data(folder: Path, rows: RunRows, model: ModelFolder) -> None:
     from efl_fairseq.plugin.binarized import write_ids
 
     tokenizer, classes = model.tokenizer(), model.manifest.heads["entailment"]

@@ -21,7 +21,12 @@ import xxhash
 from torch import Tensor, nn
 from torch.nn import functional
 
-from efl_fairseq.classifier.formulation import check_descriptions, inference_scores, log_odds
+from efl_fairseq.classifier.formulation import (
+    check_descriptions,
+    check_inference_classes,
+    inference_scores,
+    log_odds,
+)
 from efl_fairseq.classifier.parts.part import (
     MOST_DESCRIBED,
     TEXT_DEPTHS,
@@ -38,8 +43,7 @@ from efl_fairseq.network.device import DTYPES, fastest
 from efl_fairseq.network.network import CPU_TOKENS, GPU_TOKENS
 from efl_fairseq.network.packing import by_length, within_budget
 from efl_fairseq.zoo.checksums import checksum
-from efl_fairseq.zoo.from_hf import entailment_order
-from efl_fairseq.zoo.hf_files import prompt_of, settings_in
+from efl_fairseq.zoo.from_hf import entailment_order, prompt_of, settings_in
 from efl_fairseq.zoo.manifest import Origin
 from efl_fairseq.zoo.tokenizer import Ids, knows_other_languages, with_plain_specials
 
@@ -61,7 +65,7 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 class LibraryPart:
-    """What both kinds share. `Part` describes the calls.
+    """Holds what both kinds of library part share. `Part` describes the calls.
 
     `model` stays in fp32 on the CPU, as it is saved, and another precision runs on a copy.
     `settings` are all that its features depend on, beside its weights and tokenizer.
@@ -106,9 +110,6 @@ class LibraryPart:
         both = zip(rows, ids[::2], ids[1::2], strict=True)
         return [Tokenized(row.text, second=row.second, ids=(a, b)) for row, a, b in both]
 
-    def count_tokens(self, text: str) -> int:
-        return len(self._ids([self.prompt + text])[0])
-
     @property
     def _budget(self) -> int:
         return CPU_TOKENS if self.device.type == "cpu" else GPU_TOKENS
@@ -146,7 +147,7 @@ class LibraryPart:
 
 
 class LibraryEmbedder(LibraryPart):
-    """Any sentence encoder. It gives only the sentence vector."""
+    """Runs any sentence encoder. It gives only the sentence vector."""
 
     role = "embedder"
 
@@ -190,7 +191,7 @@ class LibraryEmbedder(LibraryPart):
 
 
 class LibraryEntailment(LibraryPart):
-    """Any entailment checkpoint. `order` has the head's classes, with entailment last."""
+    """Runs any entailment checkpoint. `order` has the head's classes, with entailment last."""
 
     role = "entailment"
 
@@ -215,11 +216,7 @@ class LibraryEntailment(LibraryPart):
 
     def room(self, spec: TaskSpec | None = None) -> int:
         assert spec is not None
-        if spec.is_inference and spec.outputs > len(self.order):
-            raise UserError(
-                f"The task has three inference classes, and the head of {self.name} has two. "
-                "Use a three-class checkpoint, such as roberta.large.mnli."
-            )
+        check_inference_classes(spec, len(self.order), self.name)
         described = self._ids([*spec.descriptions]) if spec.descriptions else []
         check_descriptions(spec.descriptions, described, self.limit)
         special: int = self.tokenizer.num_special_tokens_to_add(pair=True)
@@ -267,19 +264,19 @@ class LibraryEntailment(LibraryPart):
         moved = {key: x.to(self.device) for key, x in inputs.items()}
         output = self.runner(**moved, output_hidden_states=True)
         views = {"logits": output.logits[:, self.order]}
-        reading = output.get("encoder_hidden_states") or output.get("hidden_states")
-        judging = output.get("decoder_hidden_states") or reading
-        if reading and all(x.shape[:2] == ids.shape for x in (*reading, *judging)):
+        encoded = output.get("encoder_hidden_states") or output.get("hidden_states")
+        decoded = output.get("decoder_hidden_states") or encoded
+        if encoded and all(x.shape[:2] == ids.shape for x in (*encoded, *decoded)):
             text = torch.arange(ids.shape[1]) <= premise_lengths[:, None]
             pool = (text / text.sum(1, keepdim=True))[:, None].to(self.device)
-            layers = layers_at(TEXT_DEPTHS["entailment"], len(reading) - 1)
-            views["text"] = torch.cat([(pool @ reading[n].float())[:, 0] for n in layers], dim=1)
+            layers = layers_at(TEXT_DEPTHS["entailment"], len(encoded) - 1)
+            views["text"] = torch.cat([(pool @ encoded[n].float())[:, 0] for n in layers], dim=1)
             if spec.outputs <= MOST_DESCRIBED:
                 # An encoder judges at its first token, and a decoder at its last.
-                first = judging is reading and int(ids[0, 0]) == self.tokenizer.cls_token_id
-                layers = layers_at(VERDICT_DEPTHS, len(judging) - 1)
+                first = decoded is encoded and int(ids[0, 0]) == self.tokenizer.cls_token_id
+                layers = layers_at(VERDICT_DEPTHS, len(decoded) - 1)
                 views["verdicts"] = torch.cat(
-                    [judging[n][:, 0 if first else -1] for n in layers], 1
+                    [decoded[n][:, 0 if first else -1] for n in layers], 1
                 )
         return views
 

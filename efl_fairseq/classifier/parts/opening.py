@@ -10,10 +10,9 @@ from efl_fairseq.classifier.parts.library import (
 from efl_fairseq.classifier.parts.packed import PackedPart
 from efl_fairseq.classifier.parts.part import Part, Role
 from efl_fairseq.zoo.conversion import Unpackable
-from efl_fairseq.zoo.download import download, origin_of
 from efl_fairseq.zoo.folder import ModelFolder, is_model
-from efl_fairseq.zoo.from_hf import ENTAILMENT_HEAD, LEFT_OUT
-from efl_fairseq.zoo.hf_files import refuse_code
+from efl_fairseq.zoo.from_hf import ENTAILMENT_HEAD, LEFT_OUT, refuse_code
+from efl_fairseq.zoo.hf_hub import download, origin_of
 from efl_fairseq.zoo.resolve import cache_root, find_model, resolve, short_name
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from efl_fairseq.classifier.formulation import Formulation, TextFormat, formulate_for
-from efl_fairseq.classifier.networks import build_network, head_outputs, ready
+from efl_fairseq.classifier.networks import build_network, for_prediction, head_outputs
 from efl_fairseq.classifier.parts.part import (
     MOST_DESCRIBED,
     TEXT_DEPTHS,
@@ -30,7 +30,7 @@ from efl_fairseq.zoo.manifest import Calibration, Scoring
 
 
 class PackedPart:
-    """An entailment encoder or an embedder of one of the families. `Part` describes its calls."""
+    """Runs an entailment encoder or an embedder of a known family. `Part` describes its calls."""
 
     def __init__(
         self,
@@ -40,7 +40,6 @@ class PackedPart:
         device: str = "auto",
         precision: str = "auto",
         *,
-        one_pass: bool = True,
         compile: bool = False,
     ) -> None:
         # What the checkpoint knew of a task of its own plays no part here.
@@ -53,9 +52,10 @@ class PackedPart:
             scoring=Scoring("entailment" if role == "entailment" else "embedding"),
         )
         self.checkpoint = replace(checkpoint, manifest=manifest)
-        self.role, self.name, self.one_pass, self.compile = role, name, one_pass, compile
-        self.fingerprint = f"{checkpoint.fingerprint}/{role}/{one_pass}"
-        self.multilingual = manifest.encoder.multilingual
+        self.role, self.name, self.compile = role, name, compile
+        # The last word says that it reads all labels in one pass.
+        self.fingerprint = f"{checkpoint.fingerprint}/{role}/True"
+        self.multilingual, self.origin = manifest.encoder.multilingual, manifest.origin
         self.device, self.precision = fastest(device, precision, manifest.encoder.width, int8=True)
         self._format = TextFormat(manifest, checkpoint.tokenizer)
         self.formulation = lru_cache(maxsize=8)(self._formulation)
@@ -64,7 +64,7 @@ class PackedPart:
         if self.role == "embedder" or spec is None:
             return self._format
         manifest = self.checkpoint.manifest
-        formulation = formulate_for(manifest, spec, self.checkpoint.tokenizer, self.one_pass)
+        formulation = formulate_for(manifest, spec, self.checkpoint.tokenizer)
         head_outputs(manifest, formulation, self.name)
         return formulation
 
@@ -74,14 +74,13 @@ class PackedPart:
         manifest = self.checkpoint.manifest
         outputs = manifest.heads["entailment"] if self.role == "entailment" else 0
         network = build_network(manifest, outputs, Network)
-        return ready(network, self.checkpoint, self.device, self.precision, compile=self.compile)
+        return for_prediction(
+            network, self.checkpoint, self.device, self.precision, compile=self.compile
+        )
 
     def tokenize(self, rows: Sequence[Example]) -> list[Tokenized]:
         both = zip(rows, self._format.encode_all(rows), strict=True)
         return [Tokenized(row.text, second=row.second, ids=ids) for row, ids in both]
-
-    def count_tokens(self, text: str) -> int:
-        return len(self._format.encode(Example(text))[0])
 
     def room(self, spec: TaskSpec | None = None) -> int:
         return self.formulation(spec).room
@@ -121,13 +120,7 @@ class PackedPart:
 
     def on(self, device: str, precision: str) -> Self:
         return type(self)(
-            self.checkpoint,
-            self.role,
-            self.name,
-            device,
-            precision,
-            one_pass=self.one_pass,
-            compile=self.compile,
+            self.checkpoint, self.role, self.name, device, precision, compile=self.compile
         )
 
     def save(self, folder: Path) -> None:

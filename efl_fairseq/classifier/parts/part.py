@@ -10,6 +10,7 @@ from torch import Tensor
 
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.zoo.manifest import Origin
 from efl_fairseq.zoo.tokenizer import Ids
 
 Role = Literal["entailment", "embedder"]
@@ -58,7 +59,11 @@ class Part(Protocol):
 
     @property
     def fingerprint(self) -> str:
-        """Is the same for parts that give the same features, in one precision."""
+        """Identifies it: parts that give the same features in one precision share it."""
+
+    @property
+    def origin(self) -> Origin | None:
+        """Names the checkpoint on the Hub that it came from, if it did."""
 
     @property
     def multilingual(self) -> bool: ...
@@ -71,8 +76,6 @@ class Part(Protocol):
 
     def tokenize(self, rows: Sequence[Example]) -> list[Tokenized]:
         """Returns the rows with their ids, in one call to the tokenizer."""
-
-    def count_tokens(self, text: str) -> int: ...
 
     def room(self, spec: TaskSpec | None = None) -> int:
         """Returns the most tokens of a row's texts that it reads at once."""
