@@ -42,8 +42,6 @@ from efl_fairseq.zoo.resolve import resolve
 
 logger = logging.getLogger(__name__)
 
-# DeBERTa reads only English, and cannot tell neutral from contradiction.
-MULTILINGUAL, THREE_WAY = "xlmr.large.xnli", "roberta.large.mnli"
 # From this estimate on, the user is told how to shorten the run.
 LONG_MINUTES = 30
 # An embedder stops reading before this, so a time estimate need tokenize no more.

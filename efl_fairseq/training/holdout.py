@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 
 from efl_fairseq.classifier.classifier import Classifier
-from efl_fairseq.classifier.decision import Scores, calibrate, labels_of
+from efl_fairseq.classifier.decision import calibrate, decide, probabilities
 from efl_fairseq.classifier.estimate import estimate
-from efl_fairseq.corpus.examples import Example
+from efl_fairseq.corpus.examples import Example, Label
 from efl_fairseq.corpus.metrics import indicators, measure
 from efl_fairseq.corpus.sampling import cap, draw_balanced, labels_with_rows
 from efl_fairseq.corpus.spec import TaskSpec
@@ -61,12 +61,12 @@ def judge(classifier: Classifier, rows: Sequence[Example], recipe: Recipe) -> Cl
     logger.info("Scoring on %d rows that were not trained on.", len(rows))
     spec, usual = classifier.spec, classifier.calibration
     logits = classifier.scores(rows).logits
-    labels = labels_of(Scores(logits), spec, usual)
+    labels = _labels(logits, spec, usual)
     if not recipe.follows_paper and spec.kind != "regression" and _can_calibrate(rows, spec):
         # A row must not choose its own threshold, so each half is judged by the other's.
         for half, other in ((0, 1), (1, 0)):
             calibration = _calibration(logits[other::2], rows[other::2], spec, usual)
-            labels[half::2] = labels_of(Scores(logits[half::2]), spec, calibration)
+            labels[half::2] = _labels(logits[half::2], spec, calibration)
         classifier = replace(classifier, calibration=_calibration(logits, rows, spec, usual))
         classifier = classifier.noting(calibrated_on=f"{len(rows)} held-out rows")
     present = set(labels_with_rows(rows, spec))
@@ -118,3 +118,8 @@ def _calibration(
 ) -> Calibration:
     true = indicators([row.label for row in rows], spec.labels)
     return calibrate(logits, torch.from_numpy(true), spec.kind, usual)
+
+
+def _labels(logits: Tensor, spec: TaskSpec, calibration: Calibration) -> list[Label]:
+    scores = probabilities(logits, spec.kind, calibration).numpy()
+    return decide(scores, spec, calibration.threshold)

@@ -25,7 +25,7 @@ class Options:
         embedder: A sentence encoder, "auto" or "none".
         epochs, learning_rate: The entailment model's, for a recipe that tunes it.
         max_rows, max_minutes: A budget. Without one, every row is used.
-        effort: The share of texts that a frozen entailment model reads. None is the recipe's.
+        effort: The share of texts that a frozen entailment model reads. None lets training choose.
         candidates: Descriptions to choose from, for the labels that have several.
         unlabelled: Texts to self-train on.
         outsiders: Texts known to be in no class. They imply `none_of_these`.
