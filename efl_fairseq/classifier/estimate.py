@@ -121,7 +121,7 @@ def learning_curve(
         "measure": measure,
         "points": points,
         "gain": gain,
-        "rising": gain >= RISING,
+        "rising": gain >= RISING and points[0]["accuracy"] < 1,
         "neediest": neediest[: min(MOST_NEEDY, len(needs) // 2)],
     }
 

@@ -8,7 +8,7 @@ from typing import cast
 
 from efl_fairseq.classifier.classifier import Classifier
 from efl_fairseq.classifier.finetuned import FineTuned
-from efl_fairseq.classifier.fitting import refit
+from efl_fairseq.classifier.fit_rows import refit
 from efl_fairseq.classifier.frozen import ENTAILMENT, Frozen
 from efl_fairseq.classifier.parts.library import LibraryEntailment
 from efl_fairseq.classifier.parts.opening import open_library, packed_folder

@@ -13,7 +13,8 @@ from dataclasses import replace
 import torch
 
 from efl_fairseq.classifier.classifier import Classifier
-from efl_fairseq.classifier.fitting import distinct, fit_frozen, reading_bar, targets_of
+from efl_fairseq.classifier.fit_rows import distinct, fit_frozen, reading_bar
+from efl_fairseq.classifier.fitting import targets_of
 from efl_fairseq.classifier.frozen import ENTAILMENT, TUNED, warn_sampled
 from efl_fairseq.classifier.parts.chunks import MOST_CHARACTERS
 from efl_fairseq.classifier.parts.features import read_features

@@ -13,6 +13,8 @@ from typing import Any
 
 from efl_fairseq import __version__
 from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.frozen import ENTAILMENT
+from efl_fairseq.classifier.storing import Stored
 from efl_fairseq.corpus.dataset import Dataset, label_key
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import labels_with_rows
@@ -139,6 +141,12 @@ def _weighted(rows: Sequence[Example], class_weight: Mapping[str, float]) -> lis
 def _check(rows: Sequence[Example], spec: TaskSpec, options: Options) -> None:
     """Refuses a request that the recipe could not meet."""
     pick_device(options.device, options.precision)
+    named = Stored.find(None if options.embedder in ("auto", "none") else options.embedder)
+    if named and named.frozen and ENTAILMENT in named.parts:
+        raise UserError(
+            f"{options.embedder} is a whole model, and no embedder. Give it as --model, or name a "
+            "folder in its parts/."
+        )
     if RECIPES[options.recipe].tunes_entailment:
         _check_fine_tuning(rows, options)
     elif options.epochs or options.learning_rate:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from huggingface_hub import InferenceClient
 
-from efl_fairseq.classifier.fitting import fit_frozen
+from efl_fairseq.classifier.fit_rows import fit_frozen
 from efl_fairseq.classifier.loading import load
 from efl_fairseq.classifier.parts.opening import open_part
 from efl_fairseq.corpus.examples import Example

@@ -164,3 +164,9 @@ def test_auto_is_int8_where_the_cpu_has_instructions_for_it(train, tmp_path, mon
     model = load(tmp_path / "model")
     assert model.scorer.precision == "int8"
     assert 0 < np.abs(model.probabilities(UNSEEN) - exact).mean() < 0.02
+
+
+def test_a_whole_model_is_not_taken_for_an_embedder(train, efl, tmp_path):
+    train(tickets(2))
+    again = "train", tmp_path / "model.csv", "-o", tmp_path / "again"
+    assert "Give it as --model" in efl.refusal(*again, "--embedder", tmp_path / "model")
