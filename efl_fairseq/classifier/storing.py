@@ -133,14 +133,16 @@ def _write(classifier: Classifier, folder: Path, slim: bool, name: str = "FOLDER
         write_text(folder / names.ROWS, "".join(lines))
         listed.append(names.ROWS)
     form: Form = "slim" if slim else "compact"
+    about = dict(classifier.about)
     if isinstance(scorer, Frozen):
+        about |= {"effort": scorer.effort} if scorer.cascades else {}
         _write_frozen(folder, classifier, scorer, listed, form)
     else:
         _write_finetuned(folder, classifier, cast(FineTuned, scorer), listed, form)
     parts = card_parts(scorer)
     borrows = slim and any(part.origin for part in parts)
     usage = usage_of(classifier.spec, name, slim=borrows, has_rows=bool(classifier.rows))
-    write_text(folder / names.CARD, model_card(classifier.spec, classifier.about, parts, usage))
+    write_text(folder / names.CARD, model_card(classifier.spec, about, parts, usage))
 
 
 def _row_fields(row: Example) -> dict[str, Any]:

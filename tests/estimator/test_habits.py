@@ -180,6 +180,6 @@ def test_missing_labels_are_set_aside_in_every_form(new, nli):
 def test_the_precision_and_the_effort_follow_set_params(saved):
     model = EntailmentClassifier.load(saved)
     exact = model.predict_proba(TEXTS)
-    for change in ({"precision": "int8"}, {"precision": "auto", "effort": 0}):
+    for change in ({"precision": "int8"}, {"precision": "auto", "effort": 1}):
         assert 0 < np.abs(model.set_params(**change).predict_proba(TEXTS) - exact).max() < 0.5
     assert np.array_equal(model.set_params(effort=None).predict_proba(TEXTS), exact)

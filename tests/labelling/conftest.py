@@ -1,5 +1,6 @@
 import csv
 import os
+import re
 import shutil
 import threading
 import time
@@ -9,6 +10,7 @@ from functools import partial
 
 import httpx
 import pytest
+from playwright.sync_api import expect
 
 from efl_fairseq import child_process
 from efl_fairseq.cli.label import open_session
@@ -24,6 +26,9 @@ TRUTH = {row.row + 1: row.label for row in ROWS}
 IDS = {name: id for id, name in enumerate(WORDS, 1)}
 DESCRIBED = [f"--describe={name}={words}" for name, words in WORDS.items()]
 PAIR = "--text-column=premise", "--pair-column=hypothesis"
+
+expect.set_options(timeout=15_000)
+RANGE = re.compile(r"\d+ to \d+%")
 
 
 def read(path):
@@ -161,3 +166,91 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH.")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+class Tab:
+    """A page of Playwright's, and what a person does on it."""
+
+    def __init__(self, page):
+        self.page = page
+
+    def __getitem__(self, selector):
+        return self.page.locator(selector)
+
+    def row(self):
+        """Waits until the text has been on show for long enough to be answered."""
+        self.page.wait_for_selector("#card:not([aria-busy])")
+        return int(self.page.inner_text("#row").removeprefix("Row "))
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def type(self, text, delay=0):
+        self.page.keyboard.type(text, delay=delay)
+
+    def answer(self, *keys):
+        row = self.row()
+        self.page.evaluate("document.getElementById('saved').replaceChildren()")
+        self.press(*keys)
+        self.shows("#saved", f"Row {row} saved")
+        return row
+
+    def undo(self, what):
+        self.row()
+        self.press("Control+z")
+        self.shows("#saved", f"Undid {what}")
+
+    def open(self, key, dialog):
+        self.press(key)
+        expect(self[dialog]).to_be_visible()
+
+    def shows(self, selector, text):
+        expect(self[selector]).to_contain_text(text)
+
+    def click_twice(self, selector):
+        """As two clicks that the browser does not take for a double one."""
+        box = self[selector].first.bounding_box()
+        for _ in range(2):
+            self.page.mouse.click(box["x"] + 20, box["y"] + 10)
+            self.page.wait_for_timeout(150)
+
+    def ticks(self):
+        return [box.is_checked() for box in self["#choices [role=checkbox]"].all()]
+
+    def finish(self):
+        self.open("f", "#finish")
+        self["#finish-start"].click()
+        expect(self["#finish-write"]).to_be_enabled()
+        expect(self["#review-blank"]).to_be_visible()
+
+    def write(self):
+        self["#finish-write"].click()
+        expect(self["#finish-outcome"]).to_be_visible()
+        expect(self["#finish-outcome"]).to_have_text("Finished.")
+        with self.page.expect_download() as download:
+            self["#download a"].click()
+        return read(download.value.path())
+
+
+@pytest.fixture
+def visit(browser, in_process):
+    """Opens a tab. No test may raise a script error or ask another address."""
+    context, faults = browser.new_context(viewport={"width": 1100, "height": 800}), []
+    context.set_default_timeout(15_000)
+
+    def open_tab(url):
+        page, origin = context.new_page(), url.partition("?")[0]
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda asked: asked.url.startswith(origin) or faults.append(asked.url))
+        page.goto(url)
+        page.wait_for_selector("#text span, #done:not([hidden])")
+        return Tab(page)
+
+    yield open_tab
+    context.close()
+    assert faults == []
+
+
+def key_for(row):
+    return str(IDS[TRUTH[row]])
