@@ -29,6 +29,8 @@ class Method:
     entailment_start: bool = False
     options: tuple[str, ...] = ()
     recipe: str = "paper"
+    # The checkpoint of a peer. Ours follow from the other settings.
+    start: str | None = None
 
 
 _CLASSIFIER = ("--head", "classifier")
@@ -49,8 +51,10 @@ METHODS = {
     **RECIPE_METHODS,
 }
 # Results of other libraries, which `examples/peers/` writes.
-PEERS = {"setfit": Method("SetFit")}
-PEER_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
+PEERS = {
+    "setfit": Method("SetFit", start="sentence-transformers/all-mpnet-base-v2"),
+    "transformers": Method("Fine-tuning in transformers", start=ZERO_SHOT),
+}
 # Up to these versions, a recipe's result named RoBERTa where the recipe was left to choose.
 _NAMED_ROBERTA_UNTIL = {"default": 2, "instant": 1, "fast": 1, "blend": 1}
 
@@ -158,7 +162,7 @@ class Settings:
         if self.model:
             return self
         if self.method in PEERS:
-            return replace(self, model=PEER_EMBEDDER)
+            return replace(self, model=PEERS[self.method].start)
         trained = METHODS[self.method].entailment_start and not self.source
         if self.multilingual:
             usual = "xlmr.large.xnli" if trained else "xlmr.large"

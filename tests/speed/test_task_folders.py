@@ -1,5 +1,6 @@
 """The benchmarks that take task folders, on a tiny one. No test looks at a time."""
 
+import importlib
 import json
 import os
 import runpy
@@ -9,10 +10,13 @@ from unittest import mock
 
 import pytest
 
+from efl_fairseq.benchmarks.results import read_all
 from efl_fairseq.benchmarks.settings import Settings
 from efl_fairseq.benchmarks.splits import draw, locate_one
 from scripts import measure_labelling, scenarios, time_export, time_recipes
 from tests.tiny import WORDS, many_labels, tickets, write_csv
+
+PEERS = Path(__file__).parents[2] / "examples" / "peers"
 
 
 @pytest.fixture
@@ -93,14 +97,28 @@ def test_setfit_gets_our_rows_and_its_result_stands_beside_ours(efl, task, tmp_p
     ]
     monkeypatch.setitem(sys.modules, "setfit", setfit)
     monkeypatch.setitem(sys.modules, "datasets", setfit)
-    script = runpy.run_path(Path(__file__).parents[2] / "examples/peers/setfit_benchmark.py")
+    monkeypatch.syspath_prepend(PEERS)
+    monkeypatch.setattr(sys, "argv", ["", str(task), "--seeds=1", "-o", str(tmp_path / "results")])
     for _ in range(2):
-        script["main"]([str(task), "--seeds=1", "-o", str(tmp_path / "results")])
+        runpy.run_path(str(PEERS / "setfit_benchmark.py"), run_name="__main__")
     name, places = locate_one(str(task), None)
     ours = draw(Settings(name, "default"), places).train
     shots = {"text": [r.text for r in ours], "label": [labels.index(r.label) for r in ours]}
     setfit.Dataset.from_dict.assert_called_once_with(shots)
     assert "| tickets | 15 | 100.0 / 100.0 [1] |" in efl("report", tmp_path / "results")
+
+
+def test_transformers_learns_from_all_rows_beside_us(efl, task, deberta, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(PEERS)
+    script = importlib.import_module("transformers_benchmark")
+    # Random weights need far more training than a real checkpoint.
+    monkeypatch.setattr(script, "EPOCHS", 30)
+    monkeypatch.setattr(script, "LEARNING_RATE", 2e-3)
+    flags = [str(task), "--k=full", "--seeds=1", f"--model={deberta}", f"-o={tmp_path / 'results'}"]
+    script.main("transformers", script.train, "", flags)
+    (result,) = read_all(tmp_path / "results")
+    assert result.rows == {"train": 36, "evaluation": 15} and result.metrics["accuracy"] > 0.8
+    assert "| Fine-tuning in transformers, full data" in efl("report", tmp_path / "results")
 
 
 def test_an_export_is_timed_beside_its_model(efl, task, tmp_path, capsys):
