@@ -13,8 +13,8 @@ def test_each_folder_imports_only_from_its_own_row_and_those_below():
     depth = {name: index for index, names in enumerate(rows) for name in names}
     package = ROOT / "efl_fairseq"
     for file in set(package.rglob("*.py")) - {package / "__init__.py"}:
-        own = depth[file.relative_to(package).parts[0].removesuffix(".py")]
+        layer = depth[file.relative_to(package).parts[0].removesuffix(".py")]
         used = re.findall(
             r"^ *(?:from|import) efl_fairseq(?:\.| import )([a-z]\w+)", file.read_text(), re.M
         )
-        assert [name for name in used if depth[name] < own] == [], file
+        assert [name for name in used if depth[name] < layer] == [], file

@@ -117,8 +117,8 @@ def _trec(folder: Path, count: int) -> None:
 
 def _zhang(classes: int, cells: Sequence[str], folder: Path, count: int) -> None:
     for split in ("train", "test"):
-        made = rows(range(1, classes + 1), count, split)
-        table = [[y, *(cell.format(a=a, b=b) for cell in cells)] for y, a, b in made]
+        written = rows(range(1, classes + 1), count, split)
+        table = [[y, *(cell.format(a=a, b=b) for cell in cells)] for y, a, b in written]
         _write_csv(folder / f"{split}.csv", table, quote_all=True)
 
 
@@ -140,17 +140,17 @@ def _xnli(folder: Path, count: int) -> None:
 def _umsab(folder: Path, count: int) -> None:
     for language in ("german", "spanish"):
         for split in ("train", "test"):
-            made = list(rows(range(3), count, split))
-            texts = "\n".join(f"@user {text} &lt;3" for _, text, _ in made)
+            written = list(rows(range(3), count, split))
+            texts = "\n".join(f"@user {text} &lt;3" for _, text, _ in written)
             write(folder / language / f"{split}_text.txt", [texts], end="")
-            labels = "\n".join(label for label, _, _ in made)
+            labels = "\n".join(label for label, _, _ in written)
             write(folder / language / f"{split}_labels.txt", [labels], end="")
 
 
 def _banking77(folder: Path, count: int) -> None:
     for split in ("train", "test"):
-        made = rows(catalogue.get("banking77").spec.labels, count, split)
-        table = [(f"\nMy {text}, why?", label) for label, text, _ in made]
+        written = rows(catalogue.get("banking77").spec.labels, count, split)
+        table = [(f"\nMy {text}, why?", label) for label, text, _ in written]
         _write_csv(folder / f"{split}.csv", [("text", "category"), *table], end="\r\n")
 
 

@@ -41,10 +41,10 @@ def test_every_benchmark_has_a_recipe_that_runs(efl, data, nli, tmp_path, name):
         "recipe", name, data / name, tmp_path, "--model", nli, "--k=1", "--epochs=1", "--max-eval=6"
     )
     metrics = json.loads((tmp_path / "metrics.json").read_text())
-    found = lines(tmp_path / "predictions.jsonl")
-    assert catalogue.get(name).metric in metrics and metrics["rows"]["evaluation"] == len(found)
+    answers = lines(tmp_path / "predictions.jsonl")
+    assert catalogue.get(name).metric in metrics and metrics["rows"]["evaluation"] == len(answers)
     if name != "stsb":
-        right = [row["label"] == row["truth"] for row in found]
+        right = [row["label"] == row["truth"] for row in answers]
         assert metrics["accuracy"] == pytest.approx(sum(right) / len(right))
 
 

@@ -12,8 +12,8 @@ SPEC = ticket_spec(tuple("abcde"))
 
 def test_votes_are_matched_to_labels_by_name():
     blender = Blender(Blend(0.25), SPEC, tuple("edcba"))
-    found = blender.combine(torch.tensor([[4.0, 0, 0, 0, 8]]), torch.tensor([[0.0, 0, 0, 8, 4]]))
-    assert found.tolist() == [[4, 2, 0, 0, 6]]
+    blended = blender.combine(torch.tensor([[4.0, 0, 0, 0, 8]]), torch.tensor([[0.0, 0, 0, 8, 4]]))
+    assert blended.tolist() == [[4, 2, 0, 0, 6]]
 
 
 def test_a_label_without_rows_wins_when_entailment_prefers_it():
@@ -32,7 +32,11 @@ def test_a_label_off_the_shortlist_cannot_win():
 
 
 def test_calibration_error_by_hand():
-    found = np.array([[0.95, 0.05], [0.05, 0.95], [0.65, 0.35], [0.0, 1.0]])
+    probabilities = np.array([[0.95, 0.05], [0.05, 0.95], [0.65, 0.35], [0.0, 1.0]])
     true = np.array([[1, 0], [1, 0], [1, 0], [0, 1]], dtype=bool)
-    assert calibration_error(found, true, "classification") == pytest.approx((0.9 + 0.35) / 4)
-    assert calibration_error(found, true, "multilabel") == pytest.approx(2 * (0.9 + 0.35) / 8)
+    assert calibration_error(probabilities, true, "classification") == pytest.approx(
+        (0.9 + 0.35) / 4
+    )
+    assert calibration_error(probabilities, true, "multilabel") == pytest.approx(
+        2 * (0.9 + 0.35) / 8
+    )

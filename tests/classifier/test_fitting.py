@@ -56,16 +56,16 @@ EVEN = draw([300] * 3, 99)
 
 def test_more_labels_never_make_it_worse_and_the_stated_gain_is_near_the_real_one():
     nothing = take(EVEN[0], slice(0)), []
-    found = [accuracy(fitted(nothing, sample={"unlabelled": draw([30] * 3, 98)[0]}), EVEN)]
+    accuracies = [accuracy(fitted(nothing, sample={"unlabelled": draw([30] * 3, 98)[0]}), EVEN)]
     stated = {}
     for k in (8, 16, 64, 128):
         fits = [fitted(draw([k] * 3, seed)) for seed in range(6)]
-        found.append(statistics.fmean(accuracy(fit, EVEN) for fit in fits))
+        accuracies.append(statistics.fmean(accuracy(fit, EVEN) for fit in fits))
         stated[k] = statistics.fmean(fit.learning_curve()["gain"] for fit in fits)
-    assert found[0] > 0.72 and found[-1] > 0.83
-    assert all(more > fewer - 0.02 for fewer, more in pairwise(found))
-    assert stated[8] == pytest.approx(found[2] - found[1], abs=0.03)
-    assert stated[64] == pytest.approx(found[4] - found[3], abs=0.03)
+    assert accuracies[0] > 0.72 and accuracies[-1] > 0.83
+    assert all(more > fewer - 0.02 for fewer, more in pairwise(accuracies))
+    assert stated[8] == pytest.approx(accuracies[2] - accuracies[1], abs=0.03)
+    assert stated[64] == pytest.approx(accuracies[4] - accuracies[3], abs=0.03)
 
 
 @pytest.mark.parametrize("options", [{}, {"effort": 0.3}, {"none_of_these": True}])

@@ -66,14 +66,14 @@ def close(ours, theirs):
 def test_entailment_agrees_with_the_zero_shot_pipeline(checkpoint, kind):
     folder, spec = checkpoint(kind), ticket_spec()
     part = open_part(str(folder), "entailment", "cpu", "fp32")
-    found = part.read(ROWS, spec)
+    features = part.read(ROWS, spec)
     classify = transformers.pipeline("zero-shot-classification", str(folder), device="cpu")
     theirs = classify(TEXTS, list(spec.descriptions), hypothesis_template="{}")
     by_name = [dict(zip(row["labels"], row["scores"], strict=True)) for row in theirs]
-    close(found["logits"].softmax(1), [[row[d] for d in spec.descriptions] for row in by_name])
-    assert found.keys() == {"logits", "text", "verdicts"}
+    close(features["logits"].softmax(1), [[row[d] for d in spec.descriptions] for row in by_name])
+    assert features.keys() == {"logits", "text", "verdicts"}
     for view, alone in part.read(ROWS[1:2], spec).items():
-        close(alone, found[view][1:2])
+        close(alone, features[view][1:2])
 
 
 def test_pairs_tags_and_scores_have_the_meaning_of_the_packed_encoders(nli):

@@ -29,7 +29,7 @@ def test_the_embedder_is_part_of_the_folder_and_can_be_left_out(train, efl, trai
 
 
 def test_the_work_for_a_text_and_for_training_is_flat_in_the_labels(train, tmp_path):
-    found = {}
+    work = {}
     for count in (20, 150):
         rows = many_labels(count, 2)
         manifest = train(rows, name=f"m{count}")
@@ -39,10 +39,10 @@ def test_the_work_for_a_text_and_for_training_is_flat_in_the_labels(train, tmp_p
         )
         assert classifier.probabilities(rows[:10]).shape == (10, count)
         updates = classifier.scorer.embedder.manifest.about["updates"]
-        found[count] = sum(reads), updates
+        work[count] = sum(reads), updates
         assert manifest.about["training_rows"] == len(rows)
         assert manifest.trained_on == {row.digest() for row in rows}
-    assert found[20] == found[150] and found[20] == (50, 15)
+    assert work[20] == work[150] and work[20] == (50, 15)
 
 
 @pytest.mark.parametrize("embedder", ["auto", "none"])

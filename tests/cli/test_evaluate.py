@@ -10,8 +10,8 @@ from tests.tiny import tickets, write_csv
 def test_figures_equal_scikit_learns_with_a_label_seen_only_here(efl, trained, tmp_path):
     rows = [*tickets(10, seed=5), *tickets()[:2], Example("something else", "other")]
     data = write_csv(tmp_path / "test.csv", rows)
-    found = efl.lines("predict", trained, data)
-    truth, labels = [row.label for row in rows], [row["label"] for row in found]
+    answers = efl.lines("predict", trained, data)
+    truth, labels = [row.label for row in rows], [row["label"] for row in answers]
     report = json.loads(efl("evaluate", trained, data, "--json", "--plot", tmp_path / "m.png"))
 
     assert report["accuracy"] == pytest.approx(metrics.accuracy_score(truth, labels))
@@ -24,7 +24,7 @@ def test_figures_equal_scikit_learns_with_a_label_seen_only_here(efl, trained, t
     recall = metrics.recall_score(truth, labels, labels=names, average=None)
     assert [report["per_class"][name]["recall"] for name in names] == pytest.approx(recall)
 
-    wrong = sorted((r["score"] for r in found if r["label"] != r["input_label"]), reverse=True)
+    wrong = sorted((r["score"] for r in answers if r["label"] != r["input_label"]), reverse=True)
     assert [m["confidence"] for m in report["mistakes"]] == pytest.approx(wrong[:10], abs=1e-3)
     assert "trained on 2 rows" in efl.err and "does not know 'other'" in efl.err
     assert (tmp_path / "m.png").read_bytes().startswith(b"\x89PNG")

@@ -43,9 +43,9 @@ def test_one_row_out_for_each_row_in_with_its_columns(efl, trained, tmp_path):
 
 def test_standard_input_and_no_training(efl, nli, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"my parcel\nNA\n123\n")))
-    found = efl.lines("predict", nli, "-", *DESCRIBE)
-    assert [row["text"] for row in found] == ["my parcel", "NA", "123"]
-    assert all(list(row["scores"]) == ["late", "great"] for row in found)
+    answers = efl.lines("predict", nli, "-", *DESCRIBE)
+    assert [row["text"] for row in answers] == ["my parcel", "NA", "123"]
+    assert all(list(row["scores"]) == ["late", "great"] for row in answers)
 
 
 def test_top_k_threshold_and_a_label_added_later(efl, trained):

@@ -36,9 +36,9 @@ def test_a_messy_workbook_becomes_a_model_that_stands_alone(efl, nli, tmp_path):
     assert "| training rows | 12 |" in card and str(tmp_path) not in card
 
     moved = shutil.move(tmp_path / "model", tmp_path / "elsewhere")
-    found = efl.lines("predict", moved, tmp_path / "tickets.xlsx")
-    assert [row["label"] for row in found[:12]] == [row.label for row in tickets()]
-    assert found[12]["ID"] == 13
+    answers = efl.lines("predict", moved, tmp_path / "tickets.xlsx")
+    assert [row["label"] for row in answers[:12]] == [row.label for row in tickets()]
+    assert answers[12]["ID"] == 13
 
 
 @pytest.mark.parametrize("names", [("1", "0"), ("10", "2", "7")])
@@ -47,9 +47,9 @@ def test_labels_that_say_nothing_train_unswapped_with_a_hint(train, efl, tmp_pat
     rows = [replace(row, label=rename[row.label]) for row in tickets(4, tuple(rename))]
     train(rows, *LEARN, "--epochs", 80)
     assert "Descriptions help" in efl.err
-    found = efl.lines("predict", tmp_path / "model", tmp_path / "model.csv")
-    assert [row["label"] for row in found] == [row.label for row in rows]
-    assert all(max(row["scores"], key=row["scores"].get) == row["label"] for row in found)
+    answers = efl.lines("predict", tmp_path / "model", tmp_path / "model.csv")
+    assert [row["label"] for row in answers] == [row.label for row in rows]
+    assert all(max(row["scores"], key=row["scores"].get) == row["label"] for row in answers)
 
 
 def test_both_parts_learn_in_bf16_and_are_stored_in_fp32(train, tmp_path):
@@ -57,8 +57,8 @@ def test_both_parts_learn_in_bf16_and_are_stored_in_fp32(train, tmp_path):
     folder = ModelFolder.open(tmp_path / "model")
     assert folder.embedder().manifest.about["precision"] == "bf16"
     assert {tensor.dtype for tensor in folder.weights().values()} == {torch.float32}
-    found = load(folder.path).predict([row.text for row in tickets()])
-    assert found == [row.label for row in tickets()]
+    predicted = load(folder.path).predict([row.text for row in tickets()])
+    assert predicted == [row.label for row in tickets()]
 
 
 def test_descriptions_come_from_flags_a_file_and_a_template(train, tmp_path):
@@ -97,14 +97,14 @@ def test_pairs_regression_and_multilabel(train, efl, tmp_path):
     assert len(train(topics, *options, name="topics", header=header).spec.descriptions) == 3
 
     train([replace(row, label=row.row / 4) for row in rows], name="scores")
-    found = efl.lines("predict", tmp_path / "scores", tmp_path / "scores.csv")
-    assert all(0.25 <= row["label"] <= 3 for row in found)
+    answers = efl.lines("predict", tmp_path / "scores", tmp_path / "scores.csv")
+    assert all(0.25 <= row["label"] <= 3 for row in answers)
     assert "pearson" in efl("evaluate", tmp_path / "scores", tmp_path / "scores.csv")
 
     tagged = [replace(row, label=json.dumps([row.label, "any"][: row.row % 3])) for row in rows]
     assert train(tagged, name="tags").spec.kind == "multilabel"
-    found = efl.lines("predict", tmp_path / "tags", tmp_path / "tags.csv", "--threshold", 0)
-    assert all(row["label"] == list(row["scores"]) for row in found)
+    answers = efl.lines("predict", tmp_path / "tags", tmp_path / "tags.csv", "--threshold", 0)
+    assert all(row["label"] == list(row["scores"]) for row in answers)
     report = json.loads(efl("evaluate", tmp_path / "tags", tmp_path / "tags.csv", "--json"))
     assert report["per_class"]["any"]["rows"] == 4
 

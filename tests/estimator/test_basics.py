@@ -47,8 +47,8 @@ def test_labels_keep_their_type_and_columns_through_a_reload(nli, tmp_path, valu
     model.fit(pd.Series(TEXTS, index=range(50, 62)), np.array(labels)).save(tmp_path / "model")
     for each in (model, EntailmentClassifier.load(tmp_path / "model")):
         assert each.classes_.tolist() == sorted(set(values))
-        found = each.predict(TEXTS).tolist()
-        assert found == labels and type(found[0]) is type(values[0])
+        predicted = each.predict(TEXTS).tolist()
+        assert predicted == labels and type(predicted[0]) is type(values[0])
         assert each.classes_[each.predict_proba(TEXTS).argmax(1)].tolist() == labels
 
 
@@ -166,8 +166,11 @@ def test_regression_learns_and_stays_in_range(nli, tmp_path):
     model = EntailmentRegressor("It was great", model=nli, **LEARN).fit(TEXTS, targets)
     assert model.score(TEXTS, targets) > 0.9
     model.save(tmp_path / "model")
-    found = EntailmentRegressor.load(tmp_path / "model").predict(TEXTS)
-    assert np.array_equal(found, model.predict(TEXTS)) and -50 <= found.min() <= found.max() <= 1e5
+    predicted = EntailmentRegressor.load(tmp_path / "model").predict(TEXTS)
+    assert (
+        np.array_equal(predicted, model.predict(TEXTS))
+        and -50 <= predicted.min() <= predicted.max() <= 1e5
+    )
 
 
 @pytest.mark.parametrize("kind", [EntailmentClassifier, EntailmentRegressor])

@@ -89,10 +89,12 @@ def test_texts_are_read_as_the_command_reads_them(efl, saved, tmp_path):
     rows, model = efl.lines("predict", saved, tmp_path / "in.csv"), EntailmentClassifier.load(saved)
     model.set_params(outlier_label=None)
     assert model.predict(texts).tolist() == [row["label"] for row in rows]
-    found = model.predict_proba(texts)
-    assert rows[2]["label"] is None and found[2] == pytest.approx([1 / 3] * 3)
+    probabilities = model.predict_proba(texts)
+    assert rows[2]["label"] is None and probabilities[2] == pytest.approx([1 / 3] * 3)
     for index in (0, 1, 3):
-        assert found[index] == pytest.approx([rows[index]["scores"][x] for x in WORDS], abs=1e-5)
+        assert probabilities[index] == pytest.approx(
+            [rows[index]["scores"][x] for x in WORDS], abs=1e-5
+        )
 
 
 def test_columns_are_matched_by_name(new, tmp_path):

@@ -42,8 +42,8 @@ def test_each_class_keeps_its_description_and_weight_when_labels_are_encoded(
     new, trainings, classes
 ):
     model = new(dict(zip(classes, SENTENCES, strict=True)), class_weight={classes[2]: 3})
-    found = cross_val_predict(model, TEXTS, classes * 6, cv=2, method="predict_proba")
-    assert found.shape == (18, 3) and len(trainings) == 2
+    probabilities = cross_val_predict(model, TEXTS, classes * 6, cv=2, method="predict_proba")
+    assert probabilities.shape == (18, 3) and len(trainings) == 2
     for rows, spec, options in trainings:
         said = dict(zip(spec.labels, spec.descriptions, strict=True))
         assert all(said[row.label] == SENTENCES[TEXTS.index(row.text) % 3] for row in rows)
@@ -113,8 +113,8 @@ def test_a_clone_of_a_loaded_model_forgets_its_rows(new, trainings, tmp_path):
     expected = cross_val_predict(fresh, TEXTS, LABELS, cv=2, method="predict_proba")
     loaded = EntailmentClassifier.load(tmp_path / "m").set_params(warm_start=True)
     for model in (loaded, clone(fresh).set_params(model=tmp_path / "m")):
-        found = cross_val_predict(model, TEXTS, LABELS, cv=2, method="predict_proba")
-        assert found == pytest.approx(expected, abs=1e-4) and len(trainings[-1][0]) == 9
+        probabilities = cross_val_predict(model, TEXTS, LABELS, cv=2, method="predict_proba")
+        assert probabilities == pytest.approx(expected, abs=1e-4) and len(trainings[-1][0]) == 9
 
 
 def test_fit_forgets_and_cannot_replace_the_rows_that_it_forgot(new, tmp_path):

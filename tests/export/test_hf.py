@@ -22,10 +22,10 @@ def test_the_zero_shot_pipeline_gives_the_encoders_scores(efl, model_of, tmp_pat
     classifier = load(model_of(name), one_pass=False)
     descriptions = classifier.spec.descriptions
     expected = classifier.scorer.logits(rows := tickets(2, seed=9)).encoder.softmax(1)
-    for row, own in zip(rows, expected.tolist(), strict=True):
-        found = classify(row.text, list(descriptions), hypothesis_template="{}")
-        scores = dict(zip(found["labels"], found["scores"], strict=True))
-        assert [scores[text] for text in descriptions] == pytest.approx(own, abs=1e-4)
+    for row, reference in zip(rows, expected.tolist(), strict=True):
+        answers = classify(row.text, list(descriptions), hypothesis_template="{}")
+        scores = dict(zip(answers["labels"], answers["scores"], strict=True))
+        assert [scores[text] for text in descriptions] == pytest.approx(reference, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ["student-pairs", "student-mpnet", "inference"])
@@ -36,10 +36,10 @@ def test_the_classification_pipeline_gives_the_models_probabilities(efl, model_o
     classifier = load(model_of(name))
     pair = classifier.spec.pair
     expected = classifier.predict_proba([(text, "my code") for text in TEXTS] if pair else TEXTS)
-    found = classify([{"text": t, "text_pair": "my code"} for t in TEXTS] if pair else TEXTS)
-    for row, own in zip(found, expected, strict=True):
+    answers = classify([{"text": t, "text_pair": "my code"} for t in TEXTS] if pair else TEXTS)
+    for row, reference in zip(answers, expected, strict=True):
         scores = {entry["label"]: entry["score"] for entry in row}
-        assert [scores[label] for label in classifier.labels] == pytest.approx(own, abs=1e-4)
+        assert [scores[label] for label in classifier.labels] == pytest.approx(reference, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ["shortlist", "multilabel", "regression", "inference", "student"])
@@ -77,10 +77,10 @@ def test_xlmrs_real_tokenizer_is_carried_over():
     from efl_fairseq.zoo.hf_hub import download
     from efl_fairseq.zoo.tokenizer import load_tokenizer
 
-    own = load_tokenizer(download("FacebookAI/xlm-roberta-base", weights=False))
+    tokenizer = load_tokenizer(download("FacebookAI/xlm-roberta-base", weights=False))
     texts = [*TEXTS, "  ﬁne\u00a0２０ ½\t😀 ", "مرحبا بالعالم", "नमस्ते दुनिया"]
-    found = with_template(own, 2).encode_batch(texts)
-    assert [tuple(row.ids[1:-1]) for row in found] == own.encode(texts)
+    encodings = with_template(tokenizer, 2).encode_batch(texts)
+    assert [tuple(row.ids[1:-1]) for row in encodings] == tokenizer.encode(texts)
 
 
 def test_what_cannot_be_exported_is_named(efl, model_of, tmp_path):

@@ -63,8 +63,8 @@ def test_the_graph_has_a_frozen_models_cascade_and_decision(model_of, onnx_of, m
         return
     assert values == pytest.approx(classifier.matrix(expected), abs=1e-3, nan_ok=True)
     for text, answer in zip(texts, expected, strict=True):
-        own = answer.label if isinstance(answer.label, tuple) else filter(None, [answer.label])
-        assert program["labels"]([text]) == [list(own)]
+        chosen = answer.label if isinstance(answer.label, tuple) else filter(None, [answer.label])
+        assert program["labels"]([text]) == [list(chosen)]
 
 
 def test_the_graph_reads_a_long_text_to_its_end(model_of, onnx_of, monkeypatch):
@@ -89,8 +89,10 @@ def test_the_manuals_lines_run_without_torch_or_fairseq(shell, model_of, onnx_of
     python = tmp_path / "bare" / "bin" / "python"
     assert "No module" in shell(python, "-I", "-c", "import torch", status=1).stderr
     done = shell(python, "-I", "-c", f"{lines}\nprint(json.dumps(probabilities({TEXTS}).tolist()))")
-    found = np.array(json.loads(done.stdout.splitlines()[-1]))
-    assert found == pytest.approx(load(model_of("shortlist")).predict_proba(TEXTS), abs=1e-4)
+    probabilities = np.array(json.loads(done.stdout.splitlines()[-1]))
+    assert probabilities == pytest.approx(
+        load(model_of("shortlist")).predict_proba(TEXTS), abs=1e-4
+    )
 
 
 def test_int8_is_smaller_and_its_agreement_is_measured_on_the_users_texts(

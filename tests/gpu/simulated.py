@@ -134,11 +134,11 @@ class SimulatedCuda(TorchFunctionMode):
             tensors = [t for t in tensors if _index(t) is not None or (fancy and t is args[2])]
         # A single number on the CPU goes with any device, unless it is written to.
         written = args[0] if args and name.endswith("_") and not name.endswith("__") else None
-        found = {_index(t) for t in tensors if t.dim() or _index(t) is not None or t is written}
-        if len(found) > 1:
-            names = " and ".join(sorted("cpu" if i is None else f"cuda:{i}" for i in found))
+        devices = {_index(t) for t in tensors if t.dim() or _index(t) is not None or t is written}
+        if len(devices) > 1:
+            names = " and ".join(sorted("cpu" if i is None else f"cuda:{i}" for i in devices))
             raise RuntimeError(f"Expected all tensors to be on the same device: {names} in {name}")
-        return found.pop() if found else None
+        return devices.pop() if devices else None
 
     def _check(self, name, index, args, kwargs):
         if name in ("numpy", "__array__"):

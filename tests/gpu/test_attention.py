@@ -19,6 +19,6 @@ def test_a_mask_is_passed_only_if_it_hides_something(gpu, nli, batch, kernel):
     folder = resolve(nli)
     network = Network(folder.manifest.encoder, "entailment", 3).adopt(folder.weights()).eval()
     expected = network(batch)
-    found = network.to("cuda", torch.float16)(batch)
+    logits = network.to("cuda", torch.float16)(batch)
     assert set(gpu.kernels) == {kernel}
-    torch.testing.assert_close(found.cpu(), expected, atol=0.05, rtol=0)
+    torch.testing.assert_close(logits.cpu(), expected, atol=0.05, rtol=0)

@@ -18,13 +18,13 @@ def test_a_recipe_trains_predicts_and_exports_in_fp16(gpu, efl, nli, tmp_path, r
     data, model = write_csv(tmp_path / "rows.csv", tickets()), tmp_path / "model"
     flags = ["--epochs=1"] if recipe in ("blend", "paper") else ["--none-of-these"]
     efl("train", data, "-o", model, "--model", nli, "--recipe", recipe, *flags)
-    found = efl.lines("predict", model, data, "--explain")
+    answers = efl.lines("predict", model, data, "--explain")
     # A tuned embedder's head is fitted in fp32.
     assert gpu.products.most_common(1)[0][0] == ("cuda:0", torch.float16)
     assert {device for device, _ in gpu.products} == {"cuda:0"}
     expected = load(model, device="cpu").probabilities(tickets())
-    for row, own in zip(found, expected, strict=True):
-        assert list(row["scores"].values()) == pytest.approx(own, abs=0.03)
+    for row, reference in zip(answers, expected, strict=True):
+        assert list(row["scores"].values()) == pytest.approx(reference, abs=0.03)
     if recipe in ("default", "paper"):
         assert "the same label for 100.0%" in efl(
             "export", model, "--to=onnx", "-o", tmp_path / "x"

@@ -84,8 +84,8 @@ def test_each_kind_trains_and_validates_in_fp16(gpu, tmp_path, nli, task):
     rig = Rig(tmp_path, nli, spec, gpu=True, train=make(2, 0), valid=make(2, 1))
     model = rig.train("--fp16 --max-epoch 1 --batch-size 32 --separate-passes --uca")
     assert change(rig).any()
-    found = validate(rig.bin, model, "--fp16")
-    assert found["loss"] == pytest.approx(rig.validation()["loss"], abs=0.01)
+    metrics = validate(rig.bin, model, "--fp16")
+    assert metrics["loss"] == pytest.approx(rig.validation()["loss"], abs=0.01)
     assert set(gpu.products) == {("cuda:0", torch.float16)}
 
 

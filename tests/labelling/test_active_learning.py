@@ -33,15 +33,15 @@ def test_doubtful_rows_and_rare_classes_take_turns():
 
 
 def test_a_class_that_nothing_looks_like_is_not_hunted():
-    found = picks(around(1, 2, 3), around(*[0] * 12), [0.1, 0.4, 0.2], counts=(12, 0), turn=1)
-    assert {reason for _, reason in found} == {"doubtful"}
+    picked = picks(around(1, 2, 3), around(*[0] * 12), [0.1, 0.4, 0.2], counts=(12, 0), turn=1)
+    assert {reason for _, reason in picked} == {"doubtful"}
 
 
 def test_repeats_and_rows_like_those_in_no_class_are_passed_over():
     known = around(5, 1, *[0] * 10)
     pool = np.concatenate([around(5), known[1:2], around(1, 0)])
-    found = picks(pool, known, [0.51, 0.51, 0.2, 0.1], outside=[0])
-    assert {index for index, _ in found} == {2, 3}
+    picked = picks(pool, known, [0.51, 0.51, 0.2, 0.1], outside=[0])
+    assert {index for index, _ in picked} == {2, 3}
 
 
 def test_the_model_never_picks_from_the_rows_that_are_kept_for_spot_checks():

@@ -43,7 +43,7 @@ def test_a_workbook_comes_back_whole(efl, model, tmp_path):
 
     out = openpyxl.load_workbook(tmp_path / "out.xlsx")
     for before in (
-        cell for own in openpyxl.load_workbook(tmp_path / "in.xlsx") for row in own for cell in row
+        cell for tab in openpyxl.load_workbook(tmp_path / "in.xlsx") for row in tab for cell in row
     ):
         after = out[before.parent.title][before.coordinate]
         assert (after.value, after.number_format) == (before.value, before.number_format)
@@ -103,11 +103,11 @@ def test_harmless_cells_stay_and_the_guard_can_be_turned_off(efl, model, tmp_pat
 
 
 def test_statuses_and_the_users_own_columns(efl, model, tmp_path):
-    own = {"status": "open", "label_status": "mine", "similar": "x", "words": 3}
-    path = jsonl(tmp_path / "in.jsonl", {"text": "the today", **own}, {"text": "", **own})
+    clashing = {"status": "open", "label_status": "mine", "similar": "x", "words": 3}
+    path = jsonl(tmp_path / "in.jsonl", {"text": "the today", **clashing}, {"text": "", **clashing})
     unsure, blank = efl.lines("predict", model, path, "--threshold", 1, "--explain")
     theirs = ["status", "input_label_status", "input_similar", "words"]
-    assert [unsure[name] for name in theirs] == list(own.values())
+    assert [unsure[name] for name in theirs] == list(clashing.values())
     assert (unsure["label"], unsure["model_label"], unsure["label_status"]) == (
         None,
         None,

@@ -94,11 +94,11 @@ def test_two_processes_equal_one_and_resume_and_validate(rig, shell, tmp_path):
     lines = json.dumps([str(two), rig.line(options, "two"), [*validation, *GLOO]])
     log = shell(*TORCHRUN, Path(__file__).with_name("two_processes.py"), lines).stdout
     rig.train(f"{options} --update-freq 2")
-    for found in map(
+    for metrics in map(
         last_validation, (log.partition("Validating.")[0], log.rpartition("Validating.")[2])
     ):
         for name in ("loss", "accuracy", "macro_f1", "matthews"):
-            assert found[name] == pytest.approx(rig.validation()[name], abs=1e-4)
+            assert metrics[name] == pytest.approx(rig.validation()[name], abs=1e-4)
     expected = load(tmp_path / "model").probabilities(tickets())
     assert load(two).probabilities(tickets()) == pytest.approx(expected, abs=1e-4)
     unbroken = load_file(tmp_path / "unbroken.safetensors")

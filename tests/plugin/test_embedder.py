@@ -79,8 +79,8 @@ def test_a_batch_has_rows_that_are_alike_however_many_labels_there_are():
 
 def test_an_embedder_draws_a_class_together_and_is_a_model_by_itself(embedder):
     classifier, rows = load(embedder), many_labels(8, 3, seed=1)
-    found = classifier.predict([row.text for row in rows])
-    assert sum(label == row.label for label, row in zip(found, rows, strict=True)) >= 21
+    predicted = classifier.predict([row.text for row in rows])
+    assert sum(label == row.label for label, row in zip(predicted, rows, strict=True)) >= 21
     formulation = classifier.scorer.formulation
     sequences = [formulation.sequences(*formulation.encode(row))[0] for row in rows]
     marks = torch.from_numpy(indicators([row.label for row in rows], SPEC.labels)).float()
@@ -163,9 +163,9 @@ def test_passes_bound_what_a_contrastive_batch_keeps_and_leave_its_gradient(embe
 
 def test_a_shortlist_has_the_true_label_and_the_nearest_wrong_ones(embedder):
     asked = hard_candidates(load(embedder), ROWS, SPEC, 3)
-    for row, own, votes in zip(ROWS, asked, load(embedder).probabilities(ROWS), strict=True):
+    for row, candidates, votes in zip(ROWS, asked, load(embedder).probabilities(ROWS), strict=True):
         true = SPEC.labels.index(row.label)
-        assert own == (true, *[index for index in (-votes).argsort() if index != true][:2])
+        assert candidates == (true, *[index for index in (-votes).argsort() if index != true][:2])
 
 
 def test_entailment_learns_to_decide_among_the_shortlist(tmp_path, nli, embedder):

@@ -42,8 +42,8 @@ def test_each_description_is_paired_with_its_own_texts_and_others(tmp_path, nli,
         epochs.append({dataset[index] for index in range(len(dataset))})
         counts = Counter()
         for item in epochs[-1]:
-            described, own = pairs[item.sequences[0]]
-            assert item.entails == (described == own)
+            described, label = pairs[item.sequences[0]]
+            assert item.entails == (described == label)
             counts[described, item.entails] += 1
         assert counts == {(x, yes): 4 if yes else others for x in WORDS for yes in (True, False)}
     assert epochs[0] == epochs[2] and (epochs[0] != epochs[1]) == (negatives == "fresh")

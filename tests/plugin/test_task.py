@@ -123,21 +123,21 @@ def test_metrics_equal_scikit_learn_and_scipy_at_any_batch_size(tmp_path, nli, t
     valid = random.Random(0).sample(make(15, 1), 25)
     rig = Rig(tmp_path, nli, spec, train=make(4, 0), valid=valid)
     truth = [row.label for row in valid]
-    found = predictions(rig.train(f"--max-epoch 4 --batch-size-valid {batch}"), valid)
-    assert len(set(found)) > 1
+    predicted = predictions(rig.train(f"--max-epoch 4 --batch-size-valid {batch}"), valid)
+    assert len(set(predicted)) > 1
     if task == "regression":
         expected = {
-            "pearson": stats.pearsonr(truth, found).statistic,
-            "spearman": stats.spearmanr(truth, found).statistic,
+            "pearson": stats.pearsonr(truth, predicted).statistic,
+            "spearman": stats.spearmanr(truth, predicted).statistic,
         }
     else:
         expected = {
-            "accuracy": metrics.accuracy_score(truth, found),
-            "macro_f1": metrics.f1_score(truth, found, average="macro"),
-            "matthews": metrics.matthews_corrcoef(truth, found),
+            "accuracy": metrics.accuracy_score(truth, predicted),
+            "macro_f1": metrics.f1_score(truth, predicted, average="macro"),
+            "matthews": metrics.matthews_corrcoef(truth, predicted),
         }
     if task == "binary":
-        expected["f1"] = metrics.f1_score(truth, found, pos_label=TWO[-1])
+        expected["f1"] = metrics.f1_score(truth, predicted, pos_label=TWO[-1])
     logged = rig.validation()
     assert {name: logged[name] for name in expected} == pytest.approx(expected, abs=2e-5)
 

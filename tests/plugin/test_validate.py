@@ -23,16 +23,16 @@ def test_a_moved_model_whose_starting_point_is_gone(tmp_path, nli, monkeypatch):
     assert (moved / "checkpoint_last.pt").stat().st_size < 30_000
     expected = pytest.approx([rig.validation()[name] for name in METRICS], abs=1e-4)
     for path in (moved / "checkpoint_last.pt", moved):
-        found = validate(rig.bin, path)
-        assert [found[name] for name in METRICS] == expected
+        metrics = validate(rig.bin, path)
+        assert [metrics[name] for name in METRICS] == expected
 
 
 def test_a_shell_recipes_model(efl, tmp_path, nli):
     write_benchmark("trec", tmp_path / "trec", rows_per_class=2)
     out = tmp_path / "out"
     stored = efl("recipe", "trec", tmp_path / "trec", out, "--k", 1, "--epochs", 1, "--model", nli)
-    found = validate(out / "bin", out / "model" / "checkpoint_last.pt")
-    assert found["accuracy"] == pytest.approx(json.loads(stored)["accuracy"], abs=1e-4)
+    metrics = validate(out / "bin", out / "model" / "checkpoint_last.pt")
+    assert metrics["accuracy"] == pytest.approx(json.loads(stored)["accuracy"], abs=1e-4)
 
 
 def test_each_batch_shows_only_its_running_loss(tmp_path, nli, monkeypatch):
@@ -40,8 +40,8 @@ def test_each_batch_shows_only_its_running_loss(tmp_path, nli, monkeypatch):
     rig, shown = Rig(tmp_path, nli, spec, train=make(2, 0), valid=make(4, 1)), []
     model = rig.train("--max-epoch 1")
     monkeypatch.setattr(progress_bar.JsonProgressBar, "log", lambda _, log, step: shown.append(log))
-    found = validate(rig.bin, model)
-    assert found["spearman"] == pytest.approx(rig.validation()["spearman"], abs=1e-4)
+    metrics = validate(rig.bin, model)
+    assert metrics["spearman"] == pytest.approx(rig.validation()["spearman"], abs=1e-4)
     assert [{key: type(value) for key, value in log.items()} for log in shown] == [
         {"loss": float}
     ] * 3

@@ -39,8 +39,8 @@ def stored(name, folder=V1):
 @pytest.mark.parametrize("name", ["model", "student", "multilabel"])
 def test_a_model_gives_the_same_answers(efl, name):
     expected = stored(f"{name}.jsonl")
-    found = efl.lines("predict", V1 / name, V1 / "texts.txt")
-    for row, old in zip(found, expected, strict=True):
+    answers = efl.lines("predict", V1 / name, V1 / "texts.txt")
+    for row, old in zip(answers, expected, strict=True):
         assert row["label"] == old["label"] and row.keys() >= old.keys()
         assert row["scores"] == pytest.approx(old["scores"], abs=1e-4)
     assert list(EntailmentClassifier.load(V1 / name).predict(TEXTS)) == [
@@ -50,8 +50,8 @@ def test_a_model_gives_the_same_answers(efl, name):
 
 @pytest.mark.parametrize("name", ["default", "multilabel", "blend"])
 def test_a_version_2_model_gives_the_same_answers_and_keeps_its_rows(efl, name):
-    found = efl.lines("predict", V2 / name, V1 / "texts.txt", "--explain")
-    for row, old in zip(found, stored(f"{name}.jsonl", V2), strict=True):
+    answers = efl.lines("predict", V2 / name, V1 / "texts.txt", "--explain")
+    for row, old in zip(answers, stored(f"{name}.jsonl", V2), strict=True):
         assert (row["label"], row["label_status"]) == (old["label"], old["label_status"])
         assert row["scores"] == pytest.approx(old["scores"], abs=1e-3)
         assert row["similar"][0]["text"] == old["similar"][0]["text"]

@@ -73,6 +73,11 @@ def surface():
 
 
 def test_nothing_public_has_gone_and_all_that_is_new_is_pinned():
-    pinned, found = set(Path(__file__).with_name("surface.txt").read_text().splitlines()), surface()
-    assert sorted(pinned - found) == [], "Programs rely on these. Bring them back."
-    assert sorted(found - pinned) == [], "Add these to surface.txt, if they are meant to be public."
+    pinned, public = (
+        set(Path(__file__).with_name("surface.txt").read_text().splitlines()),
+        surface(),
+    )
+    assert sorted(pinned - public) == [], "Programs rely on these. Bring them back."
+    assert sorted(public - pinned) == [], (
+        "Add these to surface.txt, if they are meant to be public."
+    )

@@ -53,5 +53,5 @@ def classifier():
 
 @pytest.fixture(scope="session")
 def client(classifier):
-    with running(classifier) as found:
-        yield found
+    with running(classifier) as service:
+        yield service

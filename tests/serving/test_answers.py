@@ -32,11 +32,14 @@ def scores(entries):
 def test_classify_gives_the_rows_of_predict(efl, serve, name):
     expected = efl.lines("predict", STORED / name, STORED / "texts.txt", "--threshold", 0.4)
     client = serve(STORED / name, threshold=0.4)
-    found = client.post("/classify", json={"inputs": [row["text"] for row in expected]}).json()
-    for row, own in zip(found, expected, strict=True):
-        assert row.keys() == own.keys() - {"text"}
-        assert (row["label"], row["label_status"]) == (own["label"], own["label_status"])
-        assert row["scores"] == pytest.approx(own["scores"], abs=1e-5)
+    answers = client.post("/classify", json={"inputs": [row["text"] for row in expected]}).json()
+    for row, reference in zip(answers, expected, strict=True):
+        assert row.keys() == reference.keys() - {"text"}
+        assert (row["label"], row["label_status"]) == (
+            reference["label"],
+            reference["label_status"],
+        )
+        assert row["scores"] == pytest.approx(reference["scores"], abs=1e-5)
 
 
 def test_a_cascade_keeps_its_none_of_these_and_its_long_texts(serve, parts):
@@ -44,21 +47,23 @@ def test_a_cascade_keeps_its_none_of_these_and_its_long_texts(serve, parts):
     texts = [*TEXTS, "It was great", "", "late parcel " * 400]
     expected, client = model.answer([Example(text) for text in texts]), serve(model)
     assert {answer.status for answer in expected} == {"ok", "none", "empty"}
-    for text, own in zip(texts, expected, strict=True):
+    for text, reference in zip(texts, expected, strict=True):
         row = client.post("/classify", json={"inputs": text}).json()
-        assert (row["label"], row["label_status"]) == (own.label, own.status)
+        assert (row["label"], row["label_status"]) == (reference.label, reference.status)
         (entries,) = client.post("/predict", json={"inputs": [[text]]}).json()
         assert scores(entries) == row["scores"]
-        assert all(entry.get("label_status", "ok") == own.status for entry in entries)
+        assert all(entry.get("label_status", "ok") == reference.status for entry in entries)
         if text:
-            assert [*row["scores"].values()] == pytest.approx(own.probabilities, abs=1e-4)
+            assert [*row["scores"].values()] == pytest.approx(reference.probabilities, abs=1e-4)
 
 
 def test_the_hugging_face_client_classifies(client, classifier):
     remote, (expected,) = InferenceClient(str(client.base_url)), classifier.predict_proba(TEXTS[:1])
-    found = remote.text_classification(TEXTS[0], top_k=2)
-    assert [one.label for one in found] == [classifier.labels[i] for i in (-expected).argsort()[:2]]
-    assert found[0].score == pytest.approx(expected.max(), abs=1e-5)
+    answers = remote.text_classification(TEXTS[0], top_k=2)
+    assert [one.label for one in answers] == [
+        classifier.labels[i] for i in (-expected).argsort()[:2]
+    ]
+    assert answers[0].score == pytest.approx(expected.max(), abs=1e-5)
     logits = remote.text_classification(TEXTS[0], function_to_apply="none")
     powers = np.exp([one.score for one in logits])
     assert powers / powers.sum() == pytest.approx(np.sort(expected)[::-1], abs=1e-5)
@@ -69,10 +74,10 @@ def test_the_hugging_face_client_classifies(client, classifier):
 def test_the_hugging_face_client_brings_its_own_labels(serve, parts, nli, kind):
     remote = InferenceClient(str(serve(fit_frozen(parts, tickets(), ticket_spec())).base_url))
     options = {"hypothesis_template": "It was {}", "multi_label": kind == "multilabel"}
-    found = remote.zero_shot_classification(TEXTS[0], ["great", "late"], **options)
+    answers = remote.zero_shot_classification(TEXTS[0], ["great", "late"], **options)
     alone = load(nli, descriptions={x: f"It was {x}" for x in ("great", "late")}, kind=kind)
     expected = dict(zip(alone.labels, alone.predict_proba(TEXTS[:1])[0], strict=True))
-    assert scores(found) == pytest.approx(expected, abs=1e-5)
+    assert scores(answers) == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_model_without_entailment_refuses_other_labels(serve):
@@ -117,10 +122,10 @@ def test_half_an_emoji_from_a_text_that_was_cut_short_is_answered(client):
 def test_a_flat_list_of_two_is_a_pair_to_a_model_of_pairs(serve, nli):
     client, pair = serve(nli), TEXTS[:2]
     expected = dict(zip(load(nli).labels, load(nli).predict_proba([pair])[0], strict=True))
-    found = client.post("/predict", json={"inputs": pair}).json()
-    assert scores(found) == pytest.approx(expected, abs=1e-5)
+    answers = client.post("/predict", json={"inputs": pair}).json()
+    assert scores(answers) == pytest.approx(expected, abs=1e-5)
     named = {"text": pair[0], "text_pair": pair[1]}
-    assert client.post("/", json={"inputs": named}).json() == [found]
+    assert client.post("/", json={"inputs": named}).json() == [answers]
     assert "reads pairs" in client.post("/predict", json={"inputs": "late"}).json()["error"]
 
 

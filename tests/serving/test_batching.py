@@ -72,11 +72,13 @@ def test_waiting_requests_share_a_batch_and_each_gets_its_own_answers(rig, clien
     replies = [rig.queue(inputs) for inputs in asked]
     rig.model.gate.set()
     for inputs, reply in zip(asked, replies, strict=True):
-        found, alone = (
+        batched, alone = (
             reply.result().json(),
             client.post("/classify", json={"inputs": inputs}).json(),
         )
-        pairs = zip(found, alone, strict=True) if isinstance(found, list) else [(found, alone)]
+        pairs = (
+            zip(batched, alone, strict=True) if isinstance(batched, list) else [(batched, alone)]
+        )
         assert all(a["scores"] == pytest.approx(b["scores"], abs=1e-5) for a, b in pairs)
     assert list(map(len, rig.model.batches)) == [1, 5]
     assert rig.metric("efl_batch_texts_sum") == 6

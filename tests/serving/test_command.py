@@ -42,8 +42,8 @@ def test_the_service_outlasts_stalled_clients_and_answers_before_it_stops(nli):
                 with pytest.raises(subprocess.TimeoutExpired):
                     process.wait(0.5)
                 client.sendall(body)
-                found = reply.read()
-            assert b"200 OK" in found and b'"entailment"' in found
+                content = reply.read()
+            assert b"200 OK" in content and b'"entailment"' in content
             assert process.wait(60) == 0
             assert process.stderr.read().endswith("Ctrl-C.\nStopped.\n")
         finally:
@@ -61,6 +61,6 @@ def test_mistakes_are_named_before_the_model_is_loaded(efl, monkeypatch):
 def test_the_benchmark_compares_the_service_with_predict(capsys):
     model, texts = STORED / "student", STORED / "texts.txt"
     time_serving.main([str(model), str(texts), "--requests", "200", "--clients", "2"])
-    found = json.loads(capsys.readouterr().out)
-    assert found["same_label"] == 1 and found["texts_a_batch"] > 1
-    assert min(found["texts_a_second"].values()) > 0 and len(found["resident_mb"]) == 6
+    figures = json.loads(capsys.readouterr().out)
+    assert figures["same_label"] == 1 and figures["texts_a_batch"] > 1
+    assert min(figures["texts_a_second"].values()) > 0 and len(figures["resident_mb"]) == 6

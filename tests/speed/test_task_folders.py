@@ -47,43 +47,43 @@ def test_a_suite_gets_a_column_a_recipe(efl, task, tmp_path):
 
 
 def test_adding_a_class_is_compared_with_training_anew(measure):
-    found = measure(time_recipes, "refit")["fast"]["accuracy"]
-    assert found["a class added"] == found["all rows anew"] > 70
+    figures = measure(time_recipes, "refit")["fast"]["accuracy"]
+    assert figures["a class added"] == figures["all rows anew"] > 70
 
 
 def test_the_simulated_person_labels_by_the_pages_choice(measure):
-    found = measure(measure_labelling, "labels", "--answers=20", "--seeds=1")["macro_f1"]
-    assert list(found) == ["14 chosen", "14 at random", "20 at random"]
-    assert min(found.values()) > 70
+    figures = measure(measure_labelling, "labels", "--answers=20", "--seeds=1")["macro_f1"]
+    assert list(figures) == ["14 chosen", "14 at random", "20 at random"]
+    assert min(figures.values()) > 70
 
 
 def test_the_waits_are_those_of_a_real_process(measure):
-    found = measure(measure_labelling, "waits", "--rows=200", "--answers=5", "--pause=0")
-    assert found["answers"] == 5 and found["milliseconds_to_next_text"]["p50"] > 0
+    figures = measure(measure_labelling, "waits", "--rows=200", "--answers=5", "--pause=0")
+    assert figures["answers"] == 5 and figures["milliseconds_to_next_text"]["p50"] > 0
 
 
 def test_outsiders_are_a_third_of_the_rows(measure, task):
     (task / "about.json").unlink()
     write_csv(task / "train.csv", many_labels(16, 12))
     write_csv(task / "test.csv", many_labels(16, 3, seed=7))
-    found = measure(scenarios, "none-of-these", "--recipe=fast", "--seeds=1")
-    assert found["test_rows"] == 36 and found["outside"] > 50
-    assert found["inside"] > 50
+    figures = measure(scenarios, "none-of-these", "--recipe=fast", "--seeds=1")
+    assert figures["test_rows"] == 36 and figures["outside"] > 50
+    assert figures["inside"] > 50
 
 
 def test_unlabelled_texts_are_scored_beside_the_checkpoint(measure):
-    found = measure(scenarios, "no-labels", "--recipe=fast")
+    figures = measure(scenarios, "no-labels", "--recipe=fast")
     # The descriptions are the classes' own words, which an embedder matches and a random head not.
-    assert (found["unlabelled_rows"], found["test_rows"]) == (36, 15)
-    assert found["fast"] > 70 > found["zero_shot"]
+    assert (figures["unlabelled_rows"], figures["test_rows"]) == (36, 15)
+    assert figures["fast"] > 70 > figures["zero_shot"]
 
 
 def test_the_timings_of_compare_are_what_the_report_draws(efl, measure, embedders, monkeypatch):
     monkeypatch.setattr(time_recipes, "process", lambda *call: {"said": efl(*call[-1])})
     flags = "--recipe=fast", "--rows=6", "--rounds=1", f"--peer={embedders / 'mpnet'}"
-    found = measure(time_recipes, "compare", *flags)
-    assert (found["training_rows"], found["texts"]) == (24, 6)
-    assert list(found["texts_a_second"]) == ["fast", "setfit"]
+    figures = measure(time_recipes, "compare", *flags)
+    assert (figures["training_rows"], figures["texts"]) == (24, 6)
+    assert list(figures["texts_a_second"]) == ["fast", "setfit"]
 
 
 def test_setfit_gets_our_rows_and_its_result_stands_beside_ours(efl, task, tmp_path, monkeypatch):
@@ -124,5 +124,5 @@ def test_transformers_learns_from_all_rows_beside_us(efl, task, deberta, tmp_pat
 def test_an_export_is_timed_beside_its_model(efl, task, tmp_path, capsys):
     efl("train", task / "train.csv", "--recipe=fast", "-o", tmp_path / "model")
     time_export.main([str(tmp_path / "model"), str(task / "test.csv"), "--rows=6", "--rounds=1"])
-    found = json.loads(capsys.readouterr().out)
-    assert found["texts"] == 6 and list(found["texts_a_second"]) == ["package", "onnx"]
+    figures = json.loads(capsys.readouterr().out)
+    assert figures["texts"] == 6 and list(figures["texts_a_second"]) == ["package", "onnx"]

@@ -20,9 +20,9 @@ def test_a_converted_folder_stands_alone(efl, nli, tmp_path):
     efl("convert", source, "-o", tmp_path / "model")
     shutil.rmtree(source)
     moved = (tmp_path / "model").rename(tmp_path / "moved")
-    found, expected = load(moved).predict_proba(PAIR), load(nli).predict_proba(PAIR)
+    probabilities, expected = load(moved).predict_proba(PAIR), load(nli).predict_proba(PAIR)
     # On some CPUs the last bit depends on how the weights are aligned in memory.
-    assert np.allclose(found, expected, rtol=0, atol=1e-6)
+    assert np.allclose(probabilities, expected, rtol=0, atol=1e-6)
     assert {file.suffix for file in moved.iterdir()} == {".json", ".md", ".safetensors"}
 
 

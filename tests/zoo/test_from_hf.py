@@ -104,8 +104,8 @@ def test_sentence_encoders_match_transformers(tmp_path, family):
     network = Network(config, "embedding", 0).adopt(folder.weights()).eval()
     means = torch.cat([reference(torch.tensor([row])).last_hidden_state.mean(1) for row in rows])
     for network.training in (False, True):  # Without padding, and with it.
-        found = network([*map(TokenSequence, rows)], vectors=True)
-        torch.testing.assert_close(found, torch.nn.functional.normalize(means))
+        vectors = network([*map(TokenSequence, rows)], vectors=True)
+        torch.testing.assert_close(vectors, torch.nn.functional.normalize(means))
 
 
 def test_other_weight_layouts_convert_alike(nli, tmp_path):
