@@ -244,3 +244,11 @@ def test_a_fault_names_the_file_and_the_cause(read, name):
     content, cause = REFUSED[name]
     with pytest.raises(UserError, match=f"{name}: .*{cause}"):
         read(content, name)
+
+
+def test_a_folder_whose_files_are_all_left_out_names_them(tmp_path):
+    (tmp_path / "intents").mkdir()
+    for name in ("billing", "login"):
+        (tmp_path / "intents" / f"{name}.json").write_text('["A text."]')
+    with pytest.raises(UserError, match=r"Name one of its files: 'intents/billing\.json'"):
+        read_labelled(tmp_path, ReadOptions())

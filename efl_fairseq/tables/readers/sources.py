@@ -212,6 +212,8 @@ def _folder_table(folder: Path, request: Request, stack: ExitStack) -> Table:
         records = [path for path in files if path.suffix.lower() not in _NOT_TEXT | _TABLES]
     if left_out := [*unused, *sorted(files.keys() - set(records))]:
         others = listed((str(path.relative_to(folder)) for path in left_out), 4)
+        if not records:
+            raise UserError(f"This folder has no plain texts. Name one of its files: {others}.")
         what = "records in JSON" if are_records else "plain texts of a class"
         request.warnings.append(f"Left out {others}: not {what}.")
     by_line = request.labelled and not (are_records or any(files.values()) or _are_texts(records))
