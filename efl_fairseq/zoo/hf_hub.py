@@ -7,6 +7,7 @@ from a request that failed.
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,7 +16,6 @@ from huggingface_hub import (
     CommitOperationDelete,
     HfApi,
     get_cached_repo_tree,
-    hf_hub_download,
     metadata_load,
     snapshot_download,
     try_to_load_from_cache,
@@ -25,7 +25,6 @@ from huggingface_hub.errors import (
     GatedRepoError,
     HfHubHTTPError,
     HFValidationError,
-    RemoteEntryNotFoundError,
     RevisionNotFoundError,
 )
 from huggingface_hub.utils.tqdm import tqdm
@@ -126,13 +125,10 @@ def download_model(repository: str, revision: str | None = None) -> Path | None:
         # Ours have no such file, so a known checkpoint needs no request and works offline.
         if isinstance(try_to_load_from_cache(repository, "config.json", revision=revision), str):
             return None
-        try:
-            file = hf_hub_download(repository, MANIFEST, revision=revision, tqdm_class=_PatientBar)
-        except RemoteEntryNotFoundError:
-            return None
-        # Its folder is named for the commit, which a push in the meantime cannot change.
-        commit = Path(file).parent.name
-        return Path(snapshot_download(repository, revision=commit, tqdm_class=_PatientBar))
+        fetch = partial(snapshot_download, repository, tqdm_class=_PatientBar)
+        folder = Path(fetch(revision=revision, allow_patterns=[MANIFEST, "config.json"]))
+        # The folder is named for the commit, which a push in the meantime cannot change.
+        return Path(fetch(revision=folder.name)) if (folder / MANIFEST).exists() else None
 
 
 class Repository:

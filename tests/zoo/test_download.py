@@ -58,6 +58,12 @@ def test_a_failed_request_is_not_taken_for_a_missing_file(mock_hub, source, file
     assert pooling_of(NAME) == "cls"
 
 
+def test_a_mirror_that_gives_a_bare_404_for_a_missing_file_serves(mock_hub, source):
+    mock_hub.add(NAME, source)
+    mock_hub.fail("efl.json", 404)
+    assert resolve(NAME).manifest.origin.name == NAME
+
+
 def test_a_partial_copy_is_not_converted_offline(mock_hub, source, monkeypatch):
     mock_hub.add(NAME, source)
     for file in ("config.json", "model.safetensors", "tokenizer.json"):
