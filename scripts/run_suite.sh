@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# scripts/run_suite.sh DATA_DIR RESULTS [PART...]
+# Runs what the suite's tables still lack. DATA_DIR has tasks/, sst2/, subj/ and trec/.
+# A stored result is skipped, so this can be stopped and started again. The parts are:
+#   recipes    default, instant, fast and blend, with three draws
+#   twice      instant and fast at K=16, against which the stated gain is checked
+#   no-labels  each entailment checkpoint as it is
+#   setfit     SetFit on the first draw; it needs `pip install setfit`
+#   all-rows   default against fine-tuning in transformers, on whole training sets
+set -euo pipefail
+usage="usage: scripts/run_suite.sh DATA_DIR RESULTS [PART...]"
+data=${1:?$usage} results=${2:?$usage}
+shift 2
+[ $# -gt 0 ] || set -- recipes twice no-labels setfit all-rows
+peers=$(dirname "$0")/../examples/peers
+# The draws of a task share its test rows, whose features should all stay in the cache.
+export EFL_FEATURE_CACHE_GB=${EFL_FEATURE_CACHE_GB:-20}
+
+on_suite() {
+  "$@" sst2 subj trec --data "$data" --max-eval 400 -o "$results"
+  "$@" "$data/tasks" --max-eval 200 -o "$results"
+}
+
+for part; do
+  case $part in
+    recipes) on_suite efl benchmark --method={default,instant,fast,blend} --seeds 3 ;;
+    twice) on_suite efl benchmark --method={instant,fast} --k 16 --seeds 3 ;;
+    no-labels)
+      on_suite efl benchmark --method no-labels \
+        --model={deberta.base.zeroshot,deberta.large.zeroshot,roberta.large.mnli}
+      ;;
+    setfit) on_suite python "$peers/setfit_benchmark.py" --seeds 1 ;;
+    all-rows)
+      whole=("$data"/tasks/{clickbait,app_reviews,ade} --k full --seeds 1 --max-eval 200 -o "$results")
+      efl benchmark "${whole[@]}" --method default
+      python "$peers/transformers_benchmark.py" "${whole[@]}"
+      ;;
+    *) echo "There is no part $part. Choose recipes, twice, no-labels, setfit or all-rows." >&2 && exit 2 ;;
+  esac
+done
