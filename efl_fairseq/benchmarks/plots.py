@@ -62,10 +62,10 @@ def _trade_off(results: Sequence[Result], speeds: Path) -> Figure | None:
             place = rates[method], column.mean(draws, metric)
             axes.plot(*place, "sC7" if method in PEERS else "oC0", markersize=8)
             text = f"{PEERS[method].title if method in PEERS else method} {place[1]:.1f}"
-            axes.annotate(text, place, (0, 8), textcoords="offset points", ha="center")
-        axes.margins(y=0.25)
+            axes.annotate(text, place, (8, 0), textcoords="offset points", va="center")
+        axes.margins(y=0.1)
         axes.set(xlabel="Texts a second", ylabel=metrics[metric])
-        axes.set_xlim(0, 1.2 * max(rates.values()))
+        axes.set_xlim(0, 1.35 * max(rates.values()))
     count = len({task for task, *_ in draws})
     figure.suptitle(f"Eight rows a class: the mean of {count} tasks that DeBERTa has not seen")
     return figure
