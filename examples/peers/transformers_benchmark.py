@@ -31,9 +31,8 @@ def train(texts: list[str], classes: list[int], settings: Settings) -> tuple[Pre
     model = transformers.AutoModelForSequenceClassification.from_config(
         encoder.config, dtype=torch.float32
     )
-    model.base_model.load_state_dict(
-        {key: encoder.state_dict()[key] for key in model.base_model.state_dict()}
-    )
+    weights = encoder.state_dict()
+    model.base_model.load_state_dict({key: weights[key] for key in model.base_model.state_dict()})
     model.to(device).train()
 
     def logits(batch: list[str]) -> torch.Tensor:
