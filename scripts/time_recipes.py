@@ -1,10 +1,12 @@
 """Measures what the recipes cost, on task folders. Run it on a quiet machine.
 
     python -m scripts.time_recipes compare FOLDER...
+    python -m scripts.time_recipes effort FOLDER...
     python -m scripts.time_recipes refit FOLDER
     python -m scripts.time_recipes memory FOLDER
 
 `compare` trains each recipe on eight rows a class and times its prediction beside SetFit's encoder.
+`effort` gives the default recipe's accuracy and speed at each effort, beside the same encoder.
 `refit` fits again on cached features, and adds a class. `memory` trains on 1,000 and 10,000 rows.
 """
 
@@ -14,16 +16,17 @@ import json
 import os
 import random
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from efl_fairseq.benchmarks.speed.timing import in_turn, process, timed
 from efl_fairseq.benchmarks.splits import find_tasks, load_task
 from efl_fairseq.classifier import storing
 from efl_fairseq.classifier.classifier import Classifier
+from efl_fairseq.classifier.frozen import Frozen
 from efl_fairseq.classifier.loading import load
 from efl_fairseq.classifier.parts.cache import LIMIT
 from efl_fairseq.corpus.dataset import assemble
@@ -38,6 +41,8 @@ from efl_fairseq.training.train import train
 from efl_fairseq.zoo.names import NAMED
 
 COMPARED = [name for name, recipe in RECIPES.items() if not recipe.follows_paper]
+# None is the effort that training chose.
+EFFORTS = (None, 0, 0.1, 0.3)
 REFIT_CLASSES, REFIT_ROWS = 10, 200
 # Features have one size whatever the text, so short texts show the memory of long ones.
 SHORT_WORDS = 3
@@ -51,10 +56,15 @@ def _efl_train(rows: Sequence[Example], spec: TaskSpec, model: Path, *flags: str
     return process("efl_fairseq.cli.main", "main", ["train", data, "-o", model, *described, *flags])
 
 
-def compare(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, Any]:
-    """Times training as a whole process with no feature cache, and prediction without loading."""
+def _setfit(encoder: str, texts: list[str]) -> Callable[[], Any]:
+    """Returns the work of SetFit's prediction, but for its logistic regression, which is quick."""
     from sentence_transformers import SentenceTransformer
 
+    return partial(SentenceTransformer(NAMED.get(encoder, encoder)).encode, texts)
+
+
+def compare(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, Any]:
+    """Times training as a whole process with no feature cache, and prediction without loading."""
     os.environ[LIMIT] = "0"
     spec, pool, test = load_task(folder)
     shots, texts = draw_shots(pool, spec, 8, seed=1), [row.text for row in cap(test, args.rows)]
@@ -62,9 +72,7 @@ def compare(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, 
     figures = {x: _efl_train(shots, spec, scratch / x, "--recipe", x, *flags) for x in names}
     models = {name: load(str(scratch / name), precision=args.precision) for name in names}
     works: dict[str, Any] = {name: partial(model.predict, texts) for name, model in models.items()}
-    # SetFit predicts with this encoder and a logistic regression, which takes no time.
-    works["setfit"] = partial(SentenceTransformer(NAMED.get(args.peer, args.peer)).encode, texts)
-    _, seconds = in_turn(works, args.rounds)
+    _, seconds = in_turn(works | {"setfit": _setfit(args.peer, texts)}, args.rounds)
     return {
         "training_rows": len(shots),
         "training": figures,
@@ -72,6 +80,26 @@ def compare(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, 
         "precision": {name: model.scorer.precision for name, model in models.items()},
         "texts_a_second": {name: round(len(texts) / taken, 1) for name, taken in seconds.items()},
     }
+
+
+def effort(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, Any]:
+    """Trains one model on eight rows a class, and scores and times it at each effort."""
+    spec, pool, test = load_task(folder)
+    test, flags = cap(test, args.rows), ["--model", args.model] if args.model else []
+    _efl_train(draw_shots(pool, spec, 8, seed=1), spec, scratch / "model", *flags)
+    model, texts = load(str(scratch / "model"), precision=args.precision), [r.text for r in test]
+    model.with_effort(1).predict(texts[:1])  # Each part is built on its first use.
+    works: dict[Any, Any] = {x: partial(model.with_effort(x).predict, texts) for x in EFFORTS}
+    said, seconds = in_turn(works | {"setfit": _setfit(args.peer, texts)}, args.rounds)
+    figures: dict[str, Any] = {"texts": len(texts)}
+    for share in EFFORTS:
+        right = sum(label == row.label for label, row in zip(said[share][0], test, strict=True))
+        figures["chosen" if share is None else str(share)] = {
+            "effort": round(cast(Frozen, model.with_effort(share).scorer).effort, 2),
+            "accuracy": round(100 * right / len(test), 1),
+            "over_setfit": round(seconds["setfit"] / seconds[share], 2),
+        }
+    return figures
 
 
 def refit(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, Any]:
@@ -120,7 +148,7 @@ def memory(folder: Path, scratch: Path, args: argparse.Namespace) -> dict[str, A
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parts = {"compare": compare, "refit": refit, "memory": memory}
+    parts = {"compare": compare, "effort": effort, "refit": refit, "memory": memory}
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("part", choices=parts)

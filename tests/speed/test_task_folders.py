@@ -86,6 +86,13 @@ def test_the_timings_of_compare_are_what_the_report_draws(efl, measure, embedder
     assert list(figures["texts_a_second"]) == ["fast", "setfit"]
 
 
+def test_one_model_is_scored_and_timed_at_each_effort(efl, measure, embedders, monkeypatch):
+    monkeypatch.setattr(time_recipes, "process", lambda *call: {"said": efl(*call[-1])})
+    figures = measure(time_recipes, "effort", "--rounds=1", f"--peer={embedders / 'mpnet'}")
+    assert figures["texts"] == 15 and figures["chosen"]["accuracy"] > 70
+    assert [figures[name]["effort"] for name in ("0", "0.1", "0.3")] == [0, 0.1, 0.3]
+
+
 def test_setfit_gets_our_rows_and_its_result_stands_beside_ours(efl, task, tmp_path, monkeypatch):
     """SetFit is no dependency, so a stand-in answers by the words of each class."""
     setfit, labels = mock.MagicMock(), sorted(WORDS)
