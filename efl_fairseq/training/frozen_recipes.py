@@ -137,6 +137,8 @@ def open_parts(
             logger.info("The embedder is %s, for many languages.", names[0])
         elif many_labels and recipe.entailment:
             names.append(embedder_for(multilingual=False))  # In the entailment model's place.
+        elif recipe.tuned_embedder and spec and not spec.suits_embedder:
+            names.append(recipe.tuned_embedder)  # It has no classes to be tuned on.
         for index, name in enumerate(names):
             parts[f"embedder{index}"] = _open_embedder(name, options, optional=ENTAILMENT in parts)
 

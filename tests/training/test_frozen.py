@@ -137,7 +137,20 @@ def test_english_gets_deberta_and_three_way_inference_gets_roberta(embedders, mo
     monkeypatch.setattr(frozen_recipes, "open_part", open_tiny)
     for spec in (ticket_spec(), TaskSpec("classification", NLI, pair=True)):
         frozen_recipes.open_parts(Options(), tickets(), spec)
-    assert opened == ["deberta.large.zeroshot", "e5.base", "roberta.large.mnli", "e5.base"]
+    assert opened[:2] == ["deberta.large.zeroshot", "e5.base"]
+    assert opened[2:] == ["roberta.large.mnli", "e5.base", "mpnet.base"]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [TaskSpec("regression", pair=True, value_range=(0, 5)), replace(ticket_spec(), pair=True)],
+)
+def test_an_embedder_with_no_classes_to_be_tuned_on_stays_frozen(embedders, spec):
+    def names(recipe):
+        parts = frozen_recipes.open_parts(Options(recipe), tickets(), spec)
+        return [part.name for part in parts.values() if part.role == "embedder"]
+
+    assert (names("default"), names("instant")) == (["e5.base", "mpnet.base"], ["e5.base"])
 
 
 @pytest.mark.parametrize(("each", "recipe"), [(0, "fast"), (3, "instant")])
