@@ -6,6 +6,7 @@ import random
 import statistics
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
@@ -115,9 +116,12 @@ class Pace:
 
     def embedder(self, encoder: EncoderConfig, spec: TaskSpec, lengths: Sequence[int]) -> float:
         """Returns the minutes to tune an embedder and its head on texts of these token counts."""
-        rows = len(lengths)
-        tokens = statistics.fmean(min(n, hyperparameters.EMBEDDED_TOKENS) for n in lengths)
-        settings = hyperparameters.contrastive(rows=rows, labels=spec.outputs)
+        sizes = hyperparameters.embedded_sizes(lengths)
+        rows, tokens = len(sizes), statistics.fmean(sizes)
+        settings = hyperparameters.contrastive(sizes=sizes, labels=spec.outputs)
+        # Long texts fill a batch with fewer rows, so the same updates see fewer of them.
+        batches = math.ceil(sum(sizes) / hyperparameters.CONTRASTIVE_TOKENS)
+        settings = replace(settings, batch_size=min(settings.batch_size, math.ceil(rows / batches)))
         tuning = self.training(encoder, settings, rows, tokens)
         # The head takes 100 steps. Each score costs two products, and about as much as 500 more.
         head = 100 * rows * spec.outputs * (4 * encoder.width + 500) / self.operations_a_minute

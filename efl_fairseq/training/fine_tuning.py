@@ -44,7 +44,7 @@ logger = logging.getLogger(__name__)
 
 # From this estimate on, the user is told how to shorten the run.
 LONG_MINUTES = 30
-# An embedder stops reading before this, so a time estimate need tokenize no more.
+# An embedder stops reading before this, so counting its tokens need go no further.
 EMBEDDED_CHARACTERS = 2000
 
 
@@ -272,10 +272,8 @@ def tuned_embedders(
     folder = resolve(start)
     device, encoder = training_device(options.device, options.precision), folder.manifest.encoder
     precision = training_precision(device, encoder.width, options.precision)
-    pace, tokenizer, expected = budget.Pace(device, precision), folder.tokenizer(), 0.0
-    for rows in row_sets:
-        ids = tokenizer.encode([row.text[:EMBEDDED_CHARACTERS] for row in rows])
-        expected += pace.embedder(encoder, spec, list(map(len, ids)))
+    pace = budget.Pace(device, precision)
+    expected = sum(pace.embedder(encoder, spec, _lengths(folder, rows)) for rows in row_sets)
     time = budget.duration(expected)
     if minutes and expected > minutes:
         logger.info("There is no time to tune an embedder: it takes %s.", time)
@@ -304,8 +302,14 @@ def tune_embedder(
     """Draws the rows of each class together, and returns the embedder's folder within the job's."""
     logger.info("Tuning the embedder on %d rows.", len(rows))
     spec = _labels_with_rows_only(spec, rows)
-    settings = hyperparameters.contrastive(rows=len(rows), labels=len(spec.labels))
+    sizes = hyperparameters.embedded_sizes(_lengths(resolve(start), rows))
+    settings = hyperparameters.contrastive(sizes=sizes, labels=len(spec.labels))
     return job.within(EMBEDDER).run(start, spec, {"train": rows}, [*settings.options(), *options])
+
+
+def _lengths(embedder: ModelFolder, rows: Sequence[Example]) -> list[int]:
+    texts = [row.text[:EMBEDDED_CHARACTERS] for row in rows]
+    return [len(ids) for ids in embedder.tokenizer().encode(texts)]
 
 
 def _labels_with_rows_only(spec: TaskSpec, rows: Sequence[Example]) -> TaskSpec:

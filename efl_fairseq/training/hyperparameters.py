@@ -101,19 +101,29 @@ def blend_options(embedder: Path, shortlist: int) -> list[str]:
     return [*options, "--temperature", f"{BLEND_TEMPERATURE:g}"]
 
 
-def contrastive(*, rows: int, labels: int) -> Hyperparameters:
-    """Returns an embedder's settings: 10 to 20 updates, or one epoch if that is longer."""
-    batches = math.ceil(rows / CONTRASTIVE_ROWS)
+def embedded_sizes(lengths: Sequence[int]) -> list[int]:
+    """Returns the tokens that an embedder reads of texts of these lengths, with its own two."""
+    return [min(length, EMBEDDED_TOKENS) + 2 for length in lengths]
+
+
+def contrastive(*, sizes: Sequence[int], labels: int) -> Hyperparameters:
+    """Returns an embedder's settings: 10 to 20 updates, or one epoch if that is longer.
+
+    `sizes` has the tokens of each row.
+    """
+    batches = math.ceil(len(sizes) / CONTRASTIVE_ROWS)
+    # Long texts make more batches. One that the token limit ends is less than a row short of it.
+    cut_short = sum(sizes) // (CONTRASTIVE_TOKENS - max(sizes))
     rate, updates = 5e-5, 10 if batches == 1 else 20  # More overfit, on spare training rows.
     if labels > MANY_LABELS:  # Among many labels, full tuning can end up worse than none.
         rate, updates = 2e-5, 15
     loss = ["--criterion", "contrastive_fewshot", "--head", "embedding"]
     return Hyperparameters(
         learning_rate=rate,
-        batch_size=math.ceil(rows / batches),
+        batch_size=math.ceil(len(sizes) / batches),
         epochs=math.ceil(updates / batches),
         separate_passes=False,
-        most_updates=max(updates, batches),
+        most_updates=max(updates, batches + cut_short),
         others=[*loss, *_SHORT_TEXTS, "--max-tokens", str(CONTRASTIVE_TOKENS)],
     )
 

@@ -2,8 +2,14 @@
 
 from collections import Counter
 
+import pytest
+import torch
+
 from efl_fairseq.corpus.examples import Example
-from efl_fairseq.training.budget import choose_rows
+from efl_fairseq.network.packing import within_budget
+from efl_fairseq.training import hyperparameters
+from efl_fairseq.training.budget import Pace, choose_rows
+from efl_fairseq.zoo.resolve import resolve
 from tests.tiny import tagged, ticket_spec
 
 SIZES = {"billing": 5400, "delivery": 300, "login": 300}
@@ -34,3 +40,20 @@ def test_a_whole_draw_has_each_multilabel_row_once():
     rows = [*tagged(6), Example("no tag", ())]
     drawn = choose_rows(rows, ticket_spec(kind="multilabel"), 1, len(rows))
     assert Counter(drawn) == Counter(rows)
+
+
+@pytest.mark.parametrize("rows", [40, 256, 1000])
+@pytest.mark.parametrize("lengths", [[10], [900], [10] * 60 + [900] * 60, [5, 130, 250]])
+def test_an_embedder_learns_from_every_row_however_long(rows, lengths):
+    sizes = hyperparameters.embedded_sizes((lengths * rows)[:rows])
+    settings = hyperparameters.contrastive(sizes=sizes, labels=3)
+    limits = hyperparameters.CONTRASTIVE_TOKENS, settings.batch_size
+    assert len(list(within_budget(range(rows), sizes, *limits))) <= settings.most_updates
+
+
+def test_an_embedders_time_stops_growing_once_its_batches_are_full():
+    encoder, pace = resolve("mpnet.base").manifest.encoder, Pace(torch.device("cpu"), "fp32")
+    short, full, overfull = (
+        pace.embedder(encoder, ticket_spec(), [n] * 40) for n in (20, 100, 256)
+    )
+    assert 3 * short < full and overfull < 1.15 * full
