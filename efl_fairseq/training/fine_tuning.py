@@ -39,6 +39,7 @@ from efl_fairseq.zoo.folder import EMBEDDER, ModelFolder
 from efl_fairseq.zoo.manifest import Scoring
 from efl_fairseq.zoo.names import embedder_for, entailment_for
 from efl_fairseq.zoo.resolve import resolve
+from efl_fairseq.zoo.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -272,8 +273,8 @@ def tuned_embedders(
     folder = resolve(start)
     device, encoder = training_device(options.device, options.precision), folder.manifest.encoder
     precision = training_precision(device, encoder.width, options.precision)
-    pace = budget.Pace(device, precision)
-    expected = sum(pace.embedder(encoder, spec, _lengths(folder, rows)) for rows in row_sets)
+    pace, tokenizer = budget.Pace(device, precision), folder.tokenizer()
+    expected = sum(pace.embedder(encoder, spec, _lengths(tokenizer, rows)) for rows in row_sets)
     time = budget.duration(expected)
     if minutes and expected > minutes:
         logger.info("There is no time to tune an embedder: it takes %s.", time)
@@ -302,14 +303,14 @@ def tune_embedder(
     """Draws the rows of each class together, and returns the embedder's folder within the job's."""
     logger.info("Tuning the embedder on %d rows.", len(rows))
     spec = _labels_with_rows_only(spec, rows)
-    sizes = hyperparameters.embedded_sizes(_lengths(resolve(start), rows))
+    sizes = hyperparameters.embedded_sizes(_lengths(resolve(start).tokenizer(), rows))
     settings = hyperparameters.contrastive(sizes=sizes, labels=len(spec.labels))
     return job.within(EMBEDDER).run(start, spec, {"train": rows}, [*settings.options(), *options])
 
 
-def _lengths(embedder: ModelFolder, rows: Sequence[Example]) -> list[int]:
+def _lengths(tokenizer: Tokenizer, rows: Sequence[Example]) -> list[int]:
     texts = [row.text[:EMBEDDED_CHARACTERS] for row in rows]
-    return [len(ids) for ids in embedder.tokenizer().encode(texts)]
+    return [len(ids) for ids in tokenizer.encode(texts)]
 
 
 def _labels_with_rows_only(spec: TaskSpec, rows: Sequence[Example]) -> TaskSpec:
