@@ -134,9 +134,9 @@ def title(run: Settings) -> str:
         (f"{run.source_rows} source rows", run.source_rows),
         (run.multilingual, run.multilingual),
         ("detokenized", run.detokenize),
+        ("capitalized", run.capitalize),
         ("pair swapped", run.swap_pair),
-        (f"negatives {run.negatives}", run.negatives != usual.negatives),
-        (f"binary head {run.binary_head}", run.binary_head != usual.binary_head),
+        *((f"{_spelt(name)} {value}", True) for name, value in run.readings().items()),
         ("on spare training rows", run.spare),
         (run.train_file, run.train_file),
         (f"drawn from {run.max_train} rows", run.max_train),
@@ -147,6 +147,10 @@ def title(run: Settings) -> str:
     )
     method = (METHODS | PEERS)[run.method].title
     return ", ".join([method, *(str(note) for note, applies in notes if applies)])
+
+
+def _spelt(reading: str) -> str:
+    return reading.removeprefix("uca_").replace("_", " ")
 
 
 def shown(figure: Figure | None) -> str:

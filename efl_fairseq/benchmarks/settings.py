@@ -8,7 +8,13 @@ from itertools import product
 from typing import Any
 
 from efl_fairseq.benchmarks import catalogue
-from efl_fairseq.corpus.spec import BINARY_HEADS, NEGATIVES, draws_negatives
+from efl_fairseq.corpus.spec import (
+    BINARY_HEADS,
+    NEGATIVES,
+    PAIR_FORMS,
+    REGRESSION_SCALES,
+    draws_negatives,
+)
 from efl_fairseq.errors import UserError
 from efl_fairseq.training.recipes import RECIPES, Recipe
 from efl_fairseq.zoo.names import ZERO_SHOT
@@ -16,6 +22,8 @@ from efl_fairseq.zoo.names import ZERO_SHOT
 # Keeps a user's own benchmark apart from the catalogue's of the same name.
 TASK_PREFIX = "task-"
 MAJORITY, NO_LABELS = "majority", "no-labels"
+# The settings that choose a reading of the paper. Each is an option of fairseq-train.
+READINGS = ("negatives", "binary_head", "regression_scale", "uca_pair_form")
 
 # For each of some settings, the values to sweep.
 Grid = dict[str, Sequence[Any]]
@@ -86,9 +94,12 @@ class Settings:
     source_rows: int | None = None
     multilingual: str | None = None
     detokenize: bool = False
+    capitalize: bool = False
     swap_pair: bool = False
     negatives: str = NEGATIVES[0]
     binary_head: str = BINARY_HEADS[0]
+    regression_scale: str = REGRESSION_SCALES[0]
+    uca_pair_form: str = PAIR_FORMS[0]
     spare: bool = False
     train_file: str | None = None
     epochs: int | None = None
@@ -179,11 +190,14 @@ class Settings:
         options = list(METHODS[self.method].options)
         if self.uca:
             options += ["--uca"]
-        if self.negatives != NEGATIVES[0]:
-            options += ["--negatives", self.negatives]
-        if self.binary_head != BINARY_HEADS[0]:
-            options += ["--binary-head", self.binary_head]
+        for name, value in self.readings().items():
+            options += [f"--{name.replace('_', '-')}", value]
         return options
+
+    def readings(self) -> dict[str, str]:
+        """Returns the readings of the paper that are not the usual ones."""
+        chosen = {name: getattr(self, name) for name in READINGS}
+        return {name: value for name, value in chosen.items() if value != getattr(Settings, name)}
 
     def source_run(self) -> "Settings | None":
         """Returns the run that makes this one's start: entailment training, or STILTS's source."""
@@ -211,6 +225,8 @@ class Settings:
                 f"{self.method} does not tune the entailment model. Leave out --uca and --epochs, "
                 "or choose --method blend."
             )
+        if self.uca_pair_form != PAIR_FORMS[0] and not self.uca:
+            raise UserError("--uca-pair-form is a form of augmentation. Add --uca.")
         if (self.spare or self.unlabelled or self.distill) and self.k is None:
             raise UserError("The whole training set leaves no spare rows. Give a K.")
 

@@ -201,11 +201,12 @@ def draw(settings: Settings, places: Places) -> RunRows:
         if len(spec.descriptions) != 2:
             raise Unsuited(f"--description is for two described classes, unlike {benchmark.name}.")
         spec = replace(spec, descriptions=(spec.descriptions[0], settings.description))
-    if settings.swap_pair:
-        if not spec.pair:
-            raise Unsuited(f"--swap-pair is for pair tasks, and {benchmark.name} is not one.")
-        train, evaluation = _swapped(train), {c: _swapped(r) for c, r in evaluation.items()}
-        unlabelled = _swapped(unlabelled)
+    if settings.swap_pair and not spec.pair:
+        raise Unsuited(f"--swap-pair is for pair tasks, and {benchmark.name} is not one.")
+    for wanted, edit in ((settings.capitalize, _capitalized), (settings.swap_pair, _swapped)):
+        if wanted:
+            train, unlabelled = edit(train), edit(unlabelled)
+            evaluation = {code: edit(rows) for code, rows in evaluation.items()}
     return RunRows(spec, train, evaluation, unlabelled)
 
 
@@ -249,6 +250,13 @@ def _fit_for_shots(pool: list[Example], benchmark: catalogue.Benchmark, k: int) 
 
 def _detokenized(rows: list[Example]) -> list[Example]:
     return [replace(row, text=formats.detokenize(row.text)) for row in rows]
+
+
+def _capitalized(rows: list[Example]) -> list[Example]:
+    def capital(text: str) -> str:
+        return text[:1].upper() + text[1:]  # str.capitalize would put the rest in lower case.
+
+    return [replace(r, text=capital(r.text), second=r.second and capital(r.second)) for r in rows]
 
 
 def _swapped(rows: list[Example]) -> list[Example]:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from efl_fairseq.benchmarks.settings import METHODS, Grid
+from efl_fairseq.benchmarks.settings import METHODS, READINGS, Grid
 from efl_fairseq.cli.arguments import positive
 from efl_fairseq.cli.file_flags import add_reading_arguments, read_options
 from efl_fairseq.corpus.spec import (
@@ -14,6 +14,10 @@ from efl_fairseq.corpus.spec import (
     BINARY_HEADS_HELP,
     NEGATIVES,
     NEGATIVES_HELP,
+    PAIR_FORMS,
+    PAIR_FORMS_HELP,
+    REGRESSION_SCALES,
+    REGRESSION_SCALES_HELP,
 )
 from efl_fairseq.tables.readers import ReadOptions
 
@@ -24,7 +28,7 @@ def shots(text: str) -> int | None:
 
 
 def add_run_arguments(parser: argparse.ArgumentParser, *, sweep: bool) -> None:
-    """Adds the flags of a run. In a sweep, the first seven may be repeated."""
+    """Adds the flags of a run. In a sweep, the first nine may be repeated."""
     many: dict[str, Any] = {"action": "append", "default": argparse.SUPPRESS}
     if not sweep:
         many |= {"action": "store", "nargs": 1}
@@ -36,6 +40,8 @@ def add_run_arguments(parser: argparse.ArgumentParser, *, sweep: bool) -> None:
     add("--source", metavar="NAME", help="a benchmark to train the model on first", **many)
     add("--negatives", choices=NEGATIVES, help=NEGATIVES_HELP, **many)
     add("--binary-head", choices=BINARY_HEADS, help=BINARY_HEADS_HELP, **many)
+    add("--regression-scale", choices=REGRESSION_SCALES, help=REGRESSION_SCALES_HELP, **many)
+    add("--uca-pair-form", choices=PAIR_FORMS, help=PAIR_FORMS_HELP, **many)
     add("--source-rows", type=positive, metavar="N", help="use this many of the source's rows")
     add("--uca", action="store_true", help="add unsupervised contrastive augmentation")
     add("--max-eval", type=positive, metavar="N", help="score this many seeded rows, not all")
@@ -44,6 +50,7 @@ def add_run_arguments(parser: argparse.ArgumentParser, *, sweep: bool) -> None:
     add("--languages", type=Path, metavar="DIR", help="score on a sub-folder for each language")
     add("--translate-train", action="store_true", help="add the shots' translations to training")
     add("--detokenize", action="store_true", help="undo the tokenization that a corpus ships with")
+    add("--capitalize", action="store_true", help="start each text with a capital letter")
     add("--swap-pair", action="store_true", help="exchange premise and hypothesis")
     add("--train-file", metavar="FILE", help="another training file in the benchmark's folder")
     add("--epochs", type=positive, metavar="N", help="in place of the method's own number")
@@ -55,9 +62,9 @@ def add_run_arguments(parser: argparse.ArgumentParser, *, sweep: bool) -> None:
 
 def grid(args: argparse.Namespace) -> Grid:
     """Returns only what the user set, so that it can be laid over one of the paper's sweeps."""
-    swept = ["method", "k", "model", "description", "source", "negatives", "binary_head"]
+    swept = ["method", "k", "model", "description", "source", *READINGS]
     single = ["source_rows", "uca", "max_eval", "max_train", "spare", "detokenize", "swap_pair"]
-    single += ["train_file", "epochs", "embedder", "unlabelled", "distill"]
+    single += ["capitalize", "train_file", "epochs", "embedder", "unlabelled", "distill"]
     chosen = {name: getattr(args, name) for name in swept if hasattr(args, name)}
     chosen |= {name: [getattr(args, name)] for name in single if getattr(args, name)}
     if args.translate_train:

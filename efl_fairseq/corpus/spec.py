@@ -23,6 +23,13 @@ BINARY_HEADS_HELP = (
     "both others), drop-neutral (against contradiction), three-way (a negative is trained as "
     "contradiction) or new (a random head of two classes)"
 )
+REGRESSION_SCALES = ("probability", "log-odds")
+REGRESSION_SCALES_HELP = (
+    "where a regression's squared error is taken: on the probability, or on the log-odds, whose "
+    "gradient does not vanish where the model is sure and wrong"
+)
+PAIR_FORMS = ("appendix", "section-5.1")
+PAIR_FORMS_HELP = "'appendix' edits one side of a pair; 'section-5.1' pairs a side with its edit"
 
 
 @dataclass(frozen=True)

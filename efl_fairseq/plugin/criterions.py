@@ -32,6 +32,8 @@ CONTRASTIVE_TEMPERATURE = 0.2
 HEAD_C = 10.0
 # So firm a penalty ranks the labels best, but leaves the logits closer than entailment's.
 HEAD_SHARPNESS = 1.7
+# The ends of a regression's range have no log-odds, so targets stay this share of it inside.
+RANGE_MARGIN = 0.05
 
 _cross_entropy = partial(functional.cross_entropy, reduction="none")
 _binary_loss = partial(functional.binary_cross_entropy_with_logits, reduction="none")
@@ -90,6 +92,8 @@ class EntailmentFewshotCriterion(FairseqCriterion):
             # On the unit range: the same steps under Adam, and no overflow in fp16.
             low, high = self.spec.value_range
             values = scores.new_tensor([(label - low) / (high - low) for label in labels])
+            if self.task.cfg.regression_scale == "log-odds":
+                return (scores[:, 0] - values.logit(RANGE_MARGIN)).square()
             return (scores[:, 0].sigmoid() - values).square()
         targets = indicators(labels, self.spec.labels).astype(np.float32)
         for index, item in enumerate(rows):

@@ -65,6 +65,7 @@ class SaveFolder:
             "--shortlist": cfg.task.shortlist,
             "--negatives": cfg.task.negatives,
             "--binary-head": cfg.task.binary_head,
+            "--regression-scale": cfg.task.regression_scale,
         }
         self._check()
 
@@ -77,8 +78,12 @@ class SaveFolder:
             return
         if not (self.path / RECORD).is_file():
             raise UserError(f"{self.path} holds other files. Choose another --save-dir.")
-        # The earliest records name neither option. Such a run keeps its head, with any negatives.
-        unnamed = {"--negatives": self.cfg.task.negatives, "--binary-head": "log-odds"}
+        # Earlier records lack these. Such a run keeps its head and its loss, with any negatives.
+        unnamed = {
+            "--negatives": self.cfg.task.negatives,
+            "--binary-head": "log-odds",
+            "--regression-scale": "probability",
+        }
         stored = unnamed | FORMAT.read(self.path / RECORD)
         if other := [name for name, value in self.identity.items() if stored.get(name) != value]:
             raise UserError(

@@ -13,6 +13,8 @@ from efl_fairseq.corpus.spec import (
     BINARY_HEADS_HELP,
     NEGATIVES,
     NEGATIVES_HELP,
+    REGRESSION_SCALES,
+    REGRESSION_SCALES_HELP,
     TaskSpec,
     asks_yes_or_no,
     draws_negatives,
@@ -38,6 +40,9 @@ class EntailmentFewshotConfig(UcaConfig, FairseqDataclass):
     )
     negatives: str = field(default=NEGATIVES[0], metadata={"help": NEGATIVES_HELP})
     binary_head: str = field(default=BINARY_HEADS[0], metadata={"help": BINARY_HEADS_HELP})
+    regression_scale: str = field(
+        default=REGRESSION_SCALES[0], metadata={"help": REGRESSION_SCALES_HELP}
+    )
     head: str = field(
         default="entailment",
         metadata={
@@ -145,14 +150,16 @@ def _check_best_metric(cfg: Any, spec: TaskSpec) -> None:
 
 def _check_paper_variants(task: Any, spec: TaskSpec) -> None:
     many, two = "more than two described classes", "classes other than NLI's three"
+    regresses = spec.kind == "regression"
     for option, value, choices, applies, where in (
-        ("--negatives", task.negatives, NEGATIVES, draws_negatives, many),
-        ("--binary-head", task.binary_head, BINARY_HEADS, asks_yes_or_no, two),
+        ("--negatives", task.negatives, NEGATIVES, draws_negatives(spec), many),
+        ("--binary-head", task.binary_head, BINARY_HEADS, asks_yes_or_no(spec), two),
+        ("--regression-scale", task.regression_scale, REGRESSION_SCALES, regresses, "a regression"),
     ):
         if value not in choices:
             raise UserError(f"{option} {value} is not known. Choose {', '.join(choices)}.")
         papers_method = task.separate_passes and task.head == "entailment"
-        if value != choices[0] and not (papers_method and applies(spec)):
+        if value != choices[0] and not (papers_method and applies):
             raise UserError(
                 f"{option} is for --separate-passes with the entailment head, on {where}. "
                 "Leave it out."

@@ -9,7 +9,7 @@ from typing import Any
 
 from efl_fairseq.corpus.examples import Example
 from efl_fairseq.corpus.sampling import strata
-from efl_fairseq.corpus.spec import TaskSpec
+from efl_fairseq.corpus.spec import PAIR_FORMS, PAIR_FORMS_HELP, TaskSpec
 from efl_fairseq.errors import UserError, listed
 from efl_fairseq.uca import edits
 from efl_fairseq.uca.synonyms import load_synonyms
@@ -18,7 +18,6 @@ Edit = Callable[[str, random.Random], str]
 
 # How often a negative is drawn again before another kind takes its place.
 _TRIES = 20
-PAIR_FORMS = ("appendix", "section-5.1")
 
 
 def _option(default: Any, help: str) -> Any:
@@ -38,9 +37,7 @@ class UcaConfig:
     uca_random_pair_share: float = _option(
         0.7, "share of negatives that are random pairs, not heavy edits"
     )
-    uca_pair_form: str = _option(
-        "appendix", "'appendix' edits one side of a pair; 'section-5.1' pairs a side with its edit"
-    )
+    uca_pair_form: str = _option(PAIR_FORMS[0], PAIR_FORMS_HELP)
     uca_synonyms: str = _option(
         "", "a file of synonyms or a WordNet folder; by default an installed WordNet"
     )

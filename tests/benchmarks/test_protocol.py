@@ -94,6 +94,31 @@ def test_spare_rows_are_training_rows_that_were_not_drawn(efl, data, nli, tmp_pa
     assert not drawn & spare and len(drawn | spare) == 8
 
 
+def test_capitalizing_changes_only_the_first_letter_of_each_text(data):
+    plain, capital = (
+        draw(Settings("boolq", k=2, capitalize=wanted), Places(data)) for wanted in (False, True)
+    )
+    before, after = (
+        [text for row in rows.train + rows.evaluation[""] for text in (row.text, row.second)]
+        for rows in (plain, capital)
+    )
+    assert before != after and not any(text[0].islower() for text in after)
+    assert [text[1:] for text in before] == [text[1:] for text in after]
+
+
+def test_readings_are_swept_and_reported_as_gains_on_spare_rows(efl, data, nli, tmp_path):
+    command = ("benchmark", "stsb", "--data", data, "-o", tmp_path, "--model", nli, "--spare")
+    command += ("--seeds", 1, *QUICK)
+    form = ("--uca-pair-form", "section-5.1")
+    assert "Add --uca" in efl.refusal(*command, *form)
+    efl(*command, "--regression-scale=probability", "--regression-scale=log-odds")
+    efl(*command, "--uca", *form)
+    options = sorted(" ".join(result.settings.options()) for result in read_all(tmp_path))
+    assert options == ["", "--regression-scale log-odds", "--uca --uca-pair-form section-5.1"]
+    page = efl("report", tmp_path)
+    assert "regression scale log-odds" in page and "pair form section-5.1" in page
+
+
 def test_a_sweep_is_shared_out_skips_what_is_done_and_cleans_up(
     efl, data, nli, tmp_path, monkeypatch
 ):

@@ -24,6 +24,7 @@ from tests.tiny import ticket_spec, tickets, write_checkpoint
         ("--valid-subset dev", "no rows in a split 'dev'"),
         ("--negatives once", "is for --separate-passes"),
         ("--separate-passes --binary-head two", "Choose log-odds, drop-neutral"),
+        ("--separate-passes --regression-scale log-odds", "on a regression"),
         ("--valid-subset train --best-checkpoint-metric f1", "choose loss, accuracy, macro_f1"),
         ("--uca --uca-positives -1", "uca-positives"),
     ],

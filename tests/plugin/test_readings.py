@@ -72,7 +72,7 @@ def test_a_run_keeps_its_negatives_unless_its_record_names_none(tmp_path, nli):
     with pytest.raises(UserError, match="a run with other --negatives"):
         rig.train("--separate-passes")
     stored = json.loads(record.read_text())
-    del stored["--negatives"], stored["--binary-head"]
+    del stored["--negatives"], stored["--binary-head"], stored["--regression-scale"]
     record.write_text(json.dumps(stored))
     with pytest.raises(UserError, match="a run with other --binary-head"):
         rig.train("--separate-passes --binary-head new")
@@ -145,6 +145,33 @@ def test_deberta_trains_as_in_a_plain_loop_in_transformers(tmp_path, deberta, pa
     assert (entails[-1] - entails[0]).abs().max() > 0.05
     ours = load(trained).probabilities(rows)[:, -1]
     assert ours == pytest.approx(entails[-1].detach().numpy(), abs=1e-4)
+
+
+def test_a_regression_on_the_log_odds_equals_a_plain_loop_in_transformers(tmp_path, nli):
+    spec, make = TASKS["regression"]
+    rows = [*make(2, 0), replace(make(1, 1)[0], label=spec.value_range[1])]
+    options = "--separate-passes --dropout 0 --batch-size 12 --max-epoch 5 --lr 1e-4"
+    rig = Rig(tmp_path, nli, spec, train=rows)
+    trained = rig.train(f"{options} --regression-scale log-odds")
+
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(nli).eval()
+    model.roberta.embeddings.token_type_embeddings.requires_grad_(False)
+    pairs = [(row.text, spec.descriptions[0]) for row in rows]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(nli)
+    inputs = tokenizer(pairs, padding=True, return_tensors="pt")
+    adam = torch.optim.Adam(model.parameters(), 1e-4)
+    targets = torch.tensor([(row.label - 10) / 10 for row in rows]).clamp(0.05, 0.95)
+    entails = []
+    for _ in range(6):
+        entails.append(model(**inputs).logits.softmax(1)[:, -1])
+        adam.zero_grad()
+        (entails[-1].logit() - targets.logit()).square().mean().backward()
+        adam.step()
+    assert (entails[-1] - entails[0]).abs().max() > 0.05
+    ours = load(trained).probabilities(rows)[:, -1]
+    assert ours == pytest.approx(entails[-1].detach().numpy(), abs=1e-4)
+    with pytest.raises(UserError, match="a run with other --regression-scale"):
+        rig.train(options)
 
 
 def test_a_new_binary_head_starts_undecided_and_is_part_of_the_run(tmp_path, nli):
