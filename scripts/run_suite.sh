@@ -7,7 +7,7 @@
 #   no-labels  each entailment checkpoint as it is
 #   setfit     SetFit on the first draw; it needs `pip install setfit`
 #   kinds      default on pairs, regression and many labels, and blend on the first two
-#   all-rows   default against fine-tuning in transformers, on whole training sets
+#   all-rows   default against blend and fine-tuning in transformers, on whole training sets
 set -euo pipefail
 usage="usage: scripts/run_suite.sh DATA_DIR RESULTS [PART...]"
 data=${1:?$usage} results=${2:?$usage}
@@ -29,6 +29,7 @@ for part; do
     no-labels)
       on_suite efl benchmark --method no-labels \
         --model={deberta.base.zeroshot,deberta.large.zeroshot,roberta.large.mnli}
+      efl benchmark "$data/tasks/gnad_de" --max-eval 200 --method no-labels --model xlmr.large.xnli -o "$results"
       ;;
     setfit) on_suite python "$peers/setfit_benchmark.py" --seeds 1 ;;
     kinds)
@@ -38,9 +39,12 @@ for part; do
       efl benchmark banking77 "${named[@]}" --max-eval 400 --method default --k 5
       ;;
     all-rows)
-      whole=("$data"/tasks/{clickbait,app_reviews,ade} --k full --seeds 1 --max-eval 200 -o "$results")
+      once=(--k full --seeds 1 --max-eval 200 -o "$results")
+      whole=("$data"/tasks/{clickbait,app_reviews,ade} "${once[@]}")
       efl benchmark "${whole[@]}" --method default
       python "$peers/transformers_benchmark.py" "${whole[@]}"
+      efl benchmark "$data"/tasks/{app_reviews,ade} "${once[@]}" --method blend
+      efl benchmark qqp --data "$data" "${once[@]}" --method={default,instant,blend}
       ;;
     *) echo "There is no part $part. Choose recipes, twice, no-labels, setfit, kinds or all-rows." >&2 && exit 2 ;;
   esac
