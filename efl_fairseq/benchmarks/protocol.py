@@ -133,6 +133,14 @@ def binarize_recipe(settings: Settings, places: Places, folder: Path) -> list[st
     return [*(word for words in added for word in words), *device]
 
 
+def train_recipe(settings: Settings, places: Places, folder: Path, *, keep_epochs: int) -> Path:
+    """Trains in `folder`, and returns a model folder that has the last epochs' checkpoints too."""
+    _check_is_one_command(settings)
+    rows, start = _claim(settings, places, folder), str(settings.model)
+    options = [*_paper_options(settings, rows), "--keep-last-epochs", str(keep_epochs)]
+    return _job(settings, start, folder).run(start, rows.spec, rows.splits(), options)
+
+
 def evaluate_recipe(settings: Settings, places: Places, folder: Path) -> None:
     """Scores the model that fairseq-train has left in `folder`, and writes what a run writes."""
     _check_is_one_command(settings)
