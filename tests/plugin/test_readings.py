@@ -79,6 +79,31 @@ def test_a_run_keeps_its_negatives_unless_its_record_names_none(tmp_path, nli):
     assert load(rig.train("--separate-passes --max-epoch 3")).about["epochs"] == 3
 
 
+PLAIN = "--dropout 0 --batch-size 12 --max-epoch 5 --lr 1e-4"
+
+
+def assert_equals_a_plain_loop(trained, start, spec, rows, entails, loss):
+    """Takes five steps of Adam in transformers. `entails` and `loss` read its logits."""
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(start).eval()
+    for name, weight in model.named_parameters():
+        weight.requires_grad_("token_type" not in name)  # fairseq's RoBERTa has none to train.
+    pairs = [(row.text, row.second or spec.descriptions[-1]) for row in rows]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(start)
+    inputs = tokenizer(pairs, padding=True, return_tensors="pt")
+    adam, before = torch.optim.Adam(model.parameters(), 1e-4), entails(model(**inputs).logits)
+    for _ in range(5):
+        adam.zero_grad()
+        loss(model(**inputs).logits).backward()
+        adam.step()
+    after = entails(model(**inputs).logits).detach()
+    assert (after - before).abs().max() > 0.05
+    assert load(trained).probabilities(rows)[:, -1] == pytest.approx(after.numpy(), abs=1e-4)
+
+
+def scaled(rows):
+    return torch.tensor([(row.label - 10) / 10 for row in rows])
+
+
 @pytest.mark.parametrize(
     ("task", "head"),
     [
@@ -89,37 +114,20 @@ def test_a_run_keeps_its_negatives_unless_its_record_names_none(tmp_path, nli):
 def test_the_papers_recipe_equals_a_plain_loop_in_transformers(tmp_path, nli, task, head):
     spec, make = TASKS[task]
     rows = make(4, 0)
-    options = "--separate-passes --dropout 0 --batch-size 12 --max-epoch 5 --lr 1e-4"
-    trained = Rig(tmp_path, nli, spec, train=rows).train(f"{options} --binary-head {head}")
+    options = f"{PLAIN} --separate-passes --binary-head {head}"
+    trained = Rig(tmp_path, nli, spec, train=rows).train(options)
 
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(nli).eval()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(nli)
-    pairs = [(row.text, row.second or spec.descriptions[-1]) for row in rows]
-    inputs = tokenizer(pairs, padding=True, return_tensors="pt")
-    # fairseq's RoBERTa has no token types to train.
-    model.roberta.embeddings.token_type_embeddings.requires_grad_(False)
-    adam = torch.optim.Adam(model.parameters(), 1e-4)
+    def entails(logits):
+        return (logits[:, [0, 2]] if head == "drop-neutral" else logits).softmax(1)[:, -1]
 
-    def classes():
-        logits = model(**inputs).logits
-        return (logits[:, [0, 2]] if head == "drop-neutral" else logits).softmax(1)
-
-    start = classes()[:, -1]
-    for _ in range(5):
-        contradicts, *_, entails = classes().T
+    def loss(logits):
         if task == "regression":
-            loss = (entails - torch.tensor([(row.label - 10) / 10 for row in rows])).square().mean()
-        else:
-            true = torch.tensor([row.label == spec.labels[1] for row in rows])
-            no = contradicts if head == "three-way" else 1 - entails
-            loss = -entails.where(true, no).log().mean()
-        adam.zero_grad()
-        loss.backward()
-        adam.step()
-    end = classes()[:, -1]
-    assert (end - start).abs().max() > 0.05
-    ours = load(trained).probabilities(rows)
-    assert ours[:, -1] == pytest.approx(end.detach().numpy(), abs=1e-4)
+            return (entails(logits) - scaled(rows)).square().mean()
+        true = torch.tensor([row.label == spec.labels[1] for row in rows])
+        no = logits.softmax(1)[:, 0] if head == "three-way" else 1 - entails(logits)
+        return -entails(logits).where(true, no).log().mean()
+
+    assert_equals_a_plain_loop(trained, nli, spec, rows, entails, loss)
 
 
 @pytest.mark.parametrize("passes", ["", "--separate-passes"])
@@ -127,49 +135,30 @@ def test_deberta_trains_as_in_a_plain_loop_in_transformers(tmp_path, deberta, pa
     """With one description, one pass and separate passes must both read the ordinary pair."""
     spec, make = TASKS["regression"]
     rows = make(2, 0)
-    options = f"{passes} --dropout 0 --batch-size 12 --max-epoch 5 --lr 1e-4"
-    trained = Rig(tmp_path, deberta, spec, train=rows).train(options)
+    trained = Rig(tmp_path, deberta, spec, train=rows).train(f"{PLAIN} {passes}")
 
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(deberta).eval()
-    pairs = [(row.text, spec.descriptions[0]) for row in rows]
-    inputs = transformers.AutoTokenizer.from_pretrained(deberta)(
-        pairs, padding=True, return_tensors="pt"
-    )
-    adam = torch.optim.Adam(model.parameters(), 1e-4)
-    targets, entails = torch.tensor([(row.label - 10) / 10 for row in rows]), []
-    for _ in range(6):
-        entails.append(model(**inputs).logits.softmax(1)[:, 0])
-        adam.zero_grad()
-        (entails[-1] - targets).square().mean().backward()
-        adam.step()
-    assert (entails[-1] - entails[0]).abs().max() > 0.05
-    ours = load(trained).probabilities(rows)[:, -1]
-    assert ours == pytest.approx(entails[-1].detach().numpy(), abs=1e-4)
+    def entails(logits):
+        return logits.softmax(1)[:, 0]
+
+    def loss(logits):
+        return (entails(logits) - scaled(rows)).square().mean()
+
+    assert_equals_a_plain_loop(trained, deberta, spec, rows, entails, loss)
 
 
 def test_a_regression_on_the_log_odds_equals_a_plain_loop_in_transformers(tmp_path, nli):
     spec, make = TASKS["regression"]
     rows = [*make(2, 0), replace(make(1, 1)[0], label=spec.value_range[1])]
-    options = "--separate-passes --dropout 0 --batch-size 12 --max-epoch 5 --lr 1e-4"
-    rig = Rig(tmp_path, nli, spec, train=rows)
+    rig, options = Rig(tmp_path, nli, spec, train=rows), f"{PLAIN} --separate-passes"
     trained = rig.train(f"{options} --regression-scale log-odds")
 
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(nli).eval()
-    model.roberta.embeddings.token_type_embeddings.requires_grad_(False)
-    pairs = [(row.text, spec.descriptions[0]) for row in rows]
-    tokenizer = transformers.AutoTokenizer.from_pretrained(nli)
-    inputs = tokenizer(pairs, padding=True, return_tensors="pt")
-    adam = torch.optim.Adam(model.parameters(), 1e-4)
-    targets = torch.tensor([(row.label - 10) / 10 for row in rows]).clamp(0.05, 0.95)
-    entails = []
-    for _ in range(6):
-        entails.append(model(**inputs).logits.softmax(1)[:, -1])
-        adam.zero_grad()
-        (entails[-1].logit() - targets.logit()).square().mean().backward()
-        adam.step()
-    assert (entails[-1] - entails[0]).abs().max() > 0.05
-    ours = load(trained).probabilities(rows)[:, -1]
-    assert ours == pytest.approx(entails[-1].detach().numpy(), abs=1e-4)
+    def entails(logits):
+        return logits.softmax(1)[:, -1]
+
+    def loss(logits):
+        return (entails(logits).logit() - scaled(rows).clamp(0.05, 0.95).logit()).square().mean()
+
+    assert_equals_a_plain_loop(trained, nli, spec, rows, entails, loss)
     with pytest.raises(UserError, match="a run with other --regression-scale"):
         rig.train(options)
 
