@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import recall_score, roc_auc_score
 
 from efl_fairseq.benchmarks import protocol
 from efl_fairseq.benchmarks.results import Result
@@ -49,8 +49,9 @@ def best_offsets_accuracy(logits: np.ndarray, truth: np.ndarray) -> float:
 
 
 def _recalls(truth: Sequence[Any], said: Sequence[Any]) -> dict[str, float]:
-    right = np.array(truth) == np.array(said)
-    return {x: round(100 * right[np.array(truth) == x].mean(), 1) for x in sorted(set(truth))}
+    labels = sorted(set(truth))
+    shares = recall_score(truth, said, labels=labels, average=None)
+    return {label: round(100 * share, 1) for label, share in zip(labels, shares, strict=True)}
 
 
 def _figures(model: Classifier, rows: Sequence[Example]) -> dict[str, Any]:
