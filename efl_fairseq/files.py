@@ -187,10 +187,16 @@ def _empty(workspace: Path) -> None:
         shutil.rmtree(workspace / name, ignore_errors=True)
 
 
+def names_like(path: Path) -> Iterator[Path]:
+    """Yields `path`, and then NAME-2, NAME-3 and so on without end."""
+    yield path
+    for number in itertools.count(2):
+        yield path.with_stem(f"{path.stem}-{number}")
+
+
 def move_to_free_name(scratch: Path, path: Path) -> None:
     """Moves `scratch` to `path`, or else to the first free name like it, and replaces nothing."""
-    others = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
-    for name in itertools.chain([path], others):
+    for name in names_like(path):
         if os.path.lexists(name):
             continue
         try:

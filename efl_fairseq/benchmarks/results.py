@@ -10,7 +10,7 @@ from pathlib import Path
 from efl_fairseq.benchmarks import catalogue
 from efl_fairseq.benchmarks.settings import METHODS, NO_LABELS, PEERS, Settings
 from efl_fairseq.errors import UserError
-from efl_fairseq.files import Format
+from efl_fairseq.files import Format, names_like
 
 FORMAT = Format("efl-result", 3)
 
@@ -40,8 +40,13 @@ class Result:
         FORMAT.write(path, body.pop("metrics") | body)
 
     def store(self, folder: Path) -> None:
-        """Writes it among other results, under the name of its settings."""
-        self.write(folder / f"{self.settings.name}.json")
+        """Writes it among other results, under the name of its settings.
+
+        A name leaves out the defaults, so an earlier release may have given it to another run.
+        """
+        for path in names_like(folder / f"{self.settings.name}.json"):
+            if not path.exists() or Result.read(path).settings == self.settings:
+                return self.write(path)
 
     @classmethod
     def read(cls, path: Path) -> "Result":

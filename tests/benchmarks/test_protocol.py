@@ -266,3 +266,17 @@ def test_an_earlier_result_is_found_by_its_settings(tmp_path, stored, today):
     (tmp_path / "trec-some-name-seed1-00000000.json").write_text(json.dumps(body))
     assert find_result(tmp_path, Settings("trec", **today)).metrics == {"accuracy": 0.5}
     assert find_result(tmp_path, Settings("trec").current()) is None
+
+
+def test_a_new_result_leaves_an_earlier_one_that_has_its_name(tmp_path):
+    today = Settings("trec").current()
+    body = {"settings": {"benchmark": "trec", "model": today.model}, "hardware": ""}
+    body |= {"format": "efl-result", "version": 1, "accuracy": 0.5}
+    body |= {"languages": {}, "rows": {}, "seconds": {}}
+    (tmp_path / f"{today.name}.json").write_text(json.dumps(body))
+    for accuracy in (0.7, 0.8):
+        Result(today, {"accuracy": accuracy}, {}, {}, {}, "").store(tmp_path)
+    found = {r.settings.negatives: r.metrics["accuracy"] for r in read_all(tmp_path)}
+    assert found == {"once": 0.5, "fresh": 0.8}
+    assert find_result(tmp_path, today).metrics == {"accuracy": 0.8}
+    assert len(list(tmp_path.iterdir())) == 2
